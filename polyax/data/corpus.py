@@ -1,0 +1,178 @@
+"""A checked table of word counts, with its vocabulary and document metadata."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int, Real
+from scipy import sparse
+
+MAX_SIDE = 100_000_000
+MAX_TOKENS = 2_000_000_000
+
+
+def check_size(num_documents: float, num_words: float, num_tokens: float = 0) -> None:
+    """Refuse a corpus past the limits, before anything of its size is allocated."""
+    for size, limit, name in (
+        (num_documents, MAX_SIDE, "documents"),
+        (num_words, MAX_SIDE, "words"),
+        (num_tokens, MAX_TOKENS, "tokens"),
+    ):
+        if size > limit:
+            raise ValueError(f"a corpus may have at most {limit:,} {name}, not {size:,.0f}")
+
+
+def check_counts(values: Real[np.ndarray, " entry"], place: Callable[[int], str]) -> None:
+    """Refuse anything but whole numbers from 0 up. ``place`` describes where an entry is."""
+    bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0) & (values == np.floor(values))))
+    if len(bad) == 0:
+        return
+    value = values[bad[0]]
+    if np.isnan(value):
+        fault = "missing"
+    elif value < 0:
+        fault = f"negative ({value})"
+    else:
+        fault = f"not a whole number ({value})"
+    others = f", and {len(bad) - 1:,} more are wrong too" if len(bad) > 1 else ""
+    raise ValueError(
+        f"the count at {place(bad[0])} is {fault}{others}. "
+        "Give raw counts, not weights such as tf-idf, with 0 for an absent word"
+    )
+
+
+def _entries(counts: Any) -> sparse.coo_array:
+    if not sparse.issparse(counts):
+        try:
+            counts = np.ma.filled(np.ma.asarray(counts, dtype=float), np.nan)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                "counts must be a documents × words matrix of numbers, sparse or dense "
+                f"({str(error)[:100]}). Read a file with polyax.data.read_corpus"
+            ) from None
+    if counts.ndim != 2 or 0 in counts.shape:
+        raise ValueError(f"counts must be a documents × words matrix, not of shape {counts.shape}")
+    if counts.dtype.kind not in "biuf":
+        raise TypeError(f"counts must be real numbers, not {counts.dtype}")
+    check_size(*counts.shape)
+    return sparse.coo_array(counts)
+
+
+class Corpus:
+    """Word counts by document. Empty documents and unused words are kept, so nothing shifts.
+
+    Parameters
+    ----------
+    counts
+        A documents × words matrix, sparse or dense. It is copied.
+    vocabulary
+        A word for each column. Without it, words go by their column numbers.
+    metadata
+        A row for each document. Its index names the documents in results.
+
+    Examples
+    --------
+    >>> corpus = Corpus([[2, 0, 1], [0, 0, 0]], vocabulary=["war", "peace", "tax"])
+    >>> corpus
+    Corpus(2 documents, 3 words, 3 tokens)
+    >>> corpus[corpus.lengths > 0].shape
+    (1, 3)
+    """
+
+    def __init__(
+        self,
+        counts: Any,
+        vocabulary: Iterable[str] | None = None,
+        metadata: pd.DataFrame | None = None,
+    ) -> None:
+        entries = _entries(counts)
+        num_documents, num_words = entries.shape
+        self.vocabulary = None if vocabulary is None else tuple(map(str, vocabulary))
+        self.metadata = pd.DataFrame(index=range(num_documents)) if metadata is None else metadata
+        if len(self.metadata) != num_documents:
+            raise ValueError(
+                f"metadata has {len(self.metadata):,} rows for {num_documents:,} documents"
+            )
+        if self.vocabulary is not None:
+            if len(self.vocabulary) != num_words:
+                raise ValueError(
+                    f"the vocabulary has {len(self.vocabulary):,} words for {num_words:,} columns"
+                )
+            word, times = Counter(self.vocabulary).most_common(1)[0]
+            if times > 1:
+                raise ValueError(f"the vocabulary has the word {word!r} {times} times")
+
+        def place(entry: int) -> str:
+            row, column = entries.row[entry], entries.col[entry]
+            name = "" if self.vocabulary is None else f"; the word {self.vocabulary[column]!r}"
+            return f"row {row}, column {column} (counting from 0{name})"
+
+        check_counts(entries.data.astype(float), place)
+        check_size(num_documents, num_words, entries.data.sum(dtype=float))
+        whole = entries.data.astype(np.int32)
+        self.counts = sparse.csr_array((whole, entries.coords), shape=entries.shape)
+        self.counts.eliminate_zeros()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.counts.shape
+
+    @property
+    def lengths(self) -> Int[np.ndarray, " document"]:
+        """The number of tokens in each document."""
+        return self.counts.sum(axis=1)
+
+    @property
+    def num_tokens(self) -> int:
+        return int(self.counts.data.sum())
+
+    @property
+    def words(self) -> pd.Index:
+        """The vocabulary, or the column numbers if there is none."""
+        return pd.Index(self.vocabulary or range(self.shape[1]), name="word")
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> "Corpus":
+        """Select documents by position: a number, a slice, a list or a mask."""
+        rows = np.atleast_1d(np.arange(len(self))[rows])
+        return Corpus(self.counts[rows], self.vocabulary, self.metadata.iloc[rows])
+
+    def __repr__(self) -> str:
+        return f"Corpus({len(self):,} documents, {self.shape[1]:,} words, {self.num_tokens:,} tokens)"
+
+    def split_tokens(self, fraction: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
+        """Hold out each token with the given probability. Returns the rest, then those held out."""
+        if not 0 < fraction < 1:
+            raise ValueError(f"fraction must lie between 0 and 1, not {fraction}")
+        held_out = self.counts.copy()
+        held_out.data = np.random.default_rng(seed).binomial(self.counts.data, fraction)
+        rest = Corpus(self.counts - held_out, self.vocabulary, self.metadata)
+        return rest, Corpus(held_out, self.vocabulary, self.metadata)
+
+    def with_words(self, words: pd.Index) -> "Corpus":
+        """Put the columns in the order of ``words``, by name, and drop any others."""
+        target = words.get_indexer(self.words)
+        known = np.flatnonzero(target >= 0)
+        if len(known) == 0:
+            raise ValueError("the documents' vocabulary shares no word with that of the fit")
+        moves = sparse.csr_array(
+            (np.ones_like(known), (known, target[known])), shape=(len(target), len(words))
+        )
+        return Corpus(self.counts @ moves, words, self.metadata)
+
+
+def as_corpus(data: Any) -> Corpus:
+    """Accept a `Corpus`, a sparse or dense matrix, or a data frame with a column for each word."""
+    if isinstance(data, Corpus):
+        return data
+    if not isinstance(data, pd.DataFrame):
+        return Corpus(data)
+    for name, dtype in data.dtypes.items():
+        if not pd.api.types.is_numeric_dtype(dtype):
+            raise TypeError(f"column {name!r} holds {dtype}, not counts. Drop it or make it the index")
+    vocabulary = None if data.columns.equals(pd.RangeIndex(data.shape[1])) else data.columns
+    return Corpus(data.to_numpy(float, na_value=np.nan), vocabulary, data[[]])

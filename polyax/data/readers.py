@@ -1,0 +1,194 @@
+"""Readers for the UCI, LDA-C and Matrix Market corpus formats."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy import sparse
+
+from polyax.data.corpus import Corpus, check_counts, check_size
+
+Format = Literal["uci", "ldac", "mtx"]
+
+
+class _Entries(NamedTuple):
+    """What a file says, before any check. Ids count from 0."""
+
+    table: Float[np.ndarray, "entry 3"]  # document, word, count
+    num_documents: int
+    num_words: int | None
+    line_number: Callable[[int], int]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
+            return file.read()
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text, or is gzipped but not named .gz") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+
+
+def _numbers(line: str, number: int, expected: str, size: int | None = None) -> list[float]:
+    try:
+        values = [float(field) for field in line.split()]
+        if size in (None, len(values)):
+            return values
+    except ValueError:
+        pass
+    raise ValueError(f"line {number} should be {expected}, but is {line[:60]!r}")
+
+
+def _read_triples(lines: list[str], header_lines: int, header: str) -> _Entries:
+    """Read three sizes and then ``document word count`` lines, as UCI and Matrix Market have."""
+    numbers = [n for n, line in enumerate(lines, 1) if line.strip() and line[0] != "%"]
+    head, body = numbers[:header_lines], numbers[header_lines:]
+    sizes = [x for n in head for x in _numbers(lines[n - 1], n, header, 3 // header_lines)]
+    if len(sizes) != 3 or not all(x.is_integer() and x >= 0 for x in sizes):
+        raise ValueError(f"the file should start with {header}")
+    check_size(*sizes)
+    num_documents, num_words, num_entries = map(int, sizes)
+    try:
+        rows = [lines[n - 1] for n in body]
+        table = np.loadtxt(rows, ndmin=2, comments=None) if rows else np.empty((0, 3))
+        table = table.reshape(len(rows), 3)
+    except ValueError:
+        for n in body:
+            _numbers(lines[n - 1], n, "'document word count'", 3)
+        raise
+    if len(table) != num_entries:
+        raise ValueError(
+            f"the header promises {num_entries:,} entries, but the file has {len(table):,}"
+        )
+    return _Entries(table - [1, 1, 0], num_documents, num_words, body.__getitem__)
+
+
+def _read_uci(lines: list[str]) -> _Entries:
+    return _read_triples(lines, 3, "a UCI header: documents, words and entries, on a line each")
+
+
+def _read_matrix_market(lines: list[str]) -> _Entries:
+    # SciPy's reader cuts 1.5 to 1 in an integer file, and cannot give a bad count's line.
+    banner = next((line for line in lines if line.strip()), "").lower().split()
+    if banner[1:3] != ["matrix", "coordinate"] or banner[3:] not in (
+        ["integer", "general"],
+        ["unsigned-integer", "general"],
+        ["real", "general"],
+    ):
+        raise ValueError(
+            "the first line should be '%%MatrixMarket matrix coordinate integer general', or the "
+            "same with 'real'. For other kinds, pass scipy.io.mmread(path) to polyax.data.Corpus"
+        )
+    return _read_triples(lines, 1, "the numbers of rows, columns and entries")
+
+
+def _read_ldac(lines: list[str]) -> _Entries:
+    expected = "'n id:count id:count ...' with n pairs, or '0' for an empty document"
+    filled = [n for n, line in enumerate(lines, 1) if line.strip()]
+    if not filled:
+        raise ValueError("the file is empty")
+    values, sizes = [], []
+    for n in range(filled[0], filled[-1] + 1):
+        line = lines[n - 1]
+        pairs = line.count(":")
+        fields = _numbers(line.replace(":", " "), n, expected, 1 + 2 * pairs)
+        if fields[0] != pairs:
+            raise ValueError(f"line {n} promises {fields[0]:g} words, but has {pairs}")
+        values += fields[1:]
+        sizes.append(pairs)
+    documents = np.repeat(np.arange(len(sizes)), sizes)
+    table = np.column_stack([documents, np.reshape(values, (-1, 2))])
+    return _Entries(table, len(sizes), None, lambda entry: filled[0] + documents[entry])
+
+
+_READERS = {"uci": _read_uci, "ldac": _read_ldac, "mtx": _read_matrix_market}
+
+
+def _guess_format(text: str) -> Format:
+    if re.match(r"\s*%%MatrixMarket", text, re.IGNORECASE):
+        return "mtx"
+    return "ldac" if re.search(r"^\s*\d+\s+\d+:", text[: text.find(":") + 1], re.M) else "uci"
+
+
+def _to_matrix(entries: _Entries, num_words: int | None) -> sparse.coo_array:
+    documents, words, counts = entries.table.T
+    check_counts(counts, lambda entry: f"line {entries.line_number(entry)}")
+    if entries.num_words is not None:
+        num_words = entries.num_words
+    elif num_words is None:
+        num_words = int(words[np.isfinite(words)].max(initial=0)) + 1
+    shape = entries.num_documents, num_words
+    check_size(*shape)
+    for ids, size, name in zip((documents, words), shape, ("document", "word"), strict=True):
+        bad = np.flatnonzero(~((ids >= 0) & (ids < size) & (ids == np.floor(ids))))
+        if len(bad):
+            raise ValueError(
+                f"the {name} id at line {entries.line_number(bad[0])} is not one of the {size:,} "
+                f"{name}s. Ids count from 1 in UCI and Matrix Market, and from 0 in LDA-C"
+            )
+    return sparse.coo_array((counts, (documents.astype(int), words.astype(int))), shape=shape)
+
+
+def _find_vocabulary(path: Path) -> Path | None:
+    name = re.sub(r"(?i)\.gz$", "", path.name)
+    stem = re.sub(r"(\.docword)?\.[^.]*$", "", name)
+    candidates = [f"{stem}.vocab.txt", f"{name}.vocab", re.sub(r"^docword\.", "vocab.", name)]
+    paths = (path.with_name(candidate) for candidate in candidates if candidate != name)
+    return next((found for found in paths if found.is_file()), None)
+
+
+def _read_vocabulary(path: Path) -> list[str]:
+    words = [line.strip() for line in _read_text(path).strip().split("\n")]
+    if "" in words:
+        raise ValueError(f"{path}: word {words.index('') + 1} is a blank line. Give one word a line")
+    return words
+
+
+def read_corpus(
+    path: str | PathLike[str],
+    vocabulary: str | PathLike[str] | Iterable[str] | None = None,
+    *,
+    format: Format | None = None,
+    metadata: pd.DataFrame | None = None,
+) -> Corpus:
+    """Read word counts from a UCI, LDA-C or Matrix Market file, gzipped if named ``.gz``.
+
+    Parameters
+    ----------
+    vocabulary
+        A file with one word a line, or the words themselves. By default a file beside ``path`` is
+        used if there is one: ``x.vocab.txt`` or ``x.mtx.vocab`` for ``x.mtx``, and ``vocab.x.txt``
+        for ``docword.x.txt``. A Matrix Market file with a row for each word is transposed.
+    format
+        By default it is told from the contents.
+    metadata
+        A row for each document.
+    """
+    if format is not None and format not in _READERS:
+        raise ValueError(f"format must be one of {list(_READERS)}, not {format!r}")
+    path = Path(path)
+    text = _read_text(path)
+    if vocabulary is None:
+        vocabulary = _find_vocabulary(path)
+    if isinstance(vocabulary, str | PathLike):
+        vocabulary = _read_vocabulary(Path(vocabulary))
+    words = None if vocabulary is None else list(vocabulary)
+    num_words = None if words is None else len(words)
+    format = format or _guess_format(text)
+    try:
+        counts = _to_matrix(_READERS[format](text.split("\n")), num_words)
+        if format == "mtx" and counts.shape[0] == num_words != counts.shape[1]:
+            counts = counts.T
+        return Corpus(counts, words, metadata)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None

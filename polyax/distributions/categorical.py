@@ -1,0 +1,148 @@
+"""Exact categorical draws that never build a running sum over all the categories.
+
+Column j of a row of weights is added into column ``j % width`` of a narrower row, and so on, down
+to a few columns. That is plain vector addition. A draw picks one of those few, then one of the
+columns that were added into it, and so on back up.
+
+Weights are given as a formula over table rows, so that they are never stored. Loops over columns
+are unrolled in Python: XLA's own cumulative sums and short reductions are ten times slower on a CPU.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import accumulate
+from operator import add
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from polyax.distributions.uniform import Key, draw_uniform
+
+Rows = Int[Array, " draw"]
+Read = Callable[[Float[Array, "row column"], Rows], Array]
+Weights = Callable[[Read], Array]
+"""A formula such as ``lambda read: read(a, i) * read(b, j)``, for the weights ``a[i] * b[j]``."""
+
+_VECTOR = 8
+_MAX_BRANCHES = 16
+
+
+def tree_widths(num_categories: int) -> tuple[int, ...]:
+    """Give the width of each level, widest first. Pad tables with zeros to the first width."""
+    if num_categories <= 3 * _VECTOR:
+        return (num_categories,)
+    blocks = math.ceil(num_categories / _VECTOR)
+    widths = [_VECTOR]
+    for levels_left in range(math.ceil(math.log(blocks - 0.5, _MAX_BRANCHES)), 0, -1):
+        branches = math.floor(blocks ** (1 / levels_left) + 1e-9)
+        blocks = math.ceil(blocks / branches)
+        widths.append(widths[-1] * branches)
+    return tuple(reversed(widths))
+
+
+def pad_columns(table: Float[Array, "row category"]) -> Float[Array, "row column"]:
+    """Add columns of zeros, up to the width that the tree needs."""
+    size = table.shape[1]
+    return jnp.pad(table, ((0, 0), (0, tree_widths(size)[0] - size)))
+
+
+def uniforms_per_draw(widths: Sequence[int]) -> int:
+    """Each level takes a uniform, but the widest reuses what is left of the one before."""
+    return max(1, len(widths) - 1)
+
+
+def _read_block(table: Array, rows: Rows, *, start: int, width: int) -> Array:
+    block = table[:, start : start + width]
+    if len(table) == 1:
+        return block
+    return block.at[rows].get(mode="clip", wrap_negative_indices=False)
+
+
+def _read_entry(table: Array, rows: Rows, *, start: int, width: int, columns: Rows) -> Array:
+    # Shifting the table and not the index lets all starts share one index and one bounds check.
+    stride = table.shape[1]
+    shifted = table.ravel()[start : start + table.size - stride + width]
+    index = columns if len(table) == 1 else rows * stride + columns
+    return shifted.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def partial_sums(weights: Weights, widths: Sequence[int]) -> list[Float[Array, "draw _"]]:
+    """Add the weights down the tree. Returns the levels that `descend` needs, widest first."""
+    sums: list[Array] = []
+    for wide, width in zip(widths, widths[1:] or widths, strict=False):
+        starts = range(0, wide, width)
+        if sums:
+            blocks = [sums[-1][:, start : start + width] for start in starts]
+        else:
+            blocks = [weights(partial(_read_block, start=start, width=width)) for start in starts]
+        sums.append(reduce(add, blocks))
+    return sums
+
+
+def _pick(running: Sequence[Array], target: Array) -> tuple[Array, Array]:
+    """Find the first running sum to reach the target, and how far the target is into its term."""
+    index, below = jnp.zeros(target.shape, jnp.int32), jnp.zeros_like(target)
+    for total in running[:-1]:
+        index, below = index + (total < target), jnp.where(total < target, total, below)
+    return index, target - below
+
+
+def descend(
+    uniforms: Float[Array, "level draw"],
+    weights: Weights,
+    sums: Sequence[Float[Array, "draw _"]],
+    widths: Sequence[int],
+    rows: Rows | None = None,
+) -> Int[Array, " draw"]:
+    """Turn uniforms into one category for each draw, given the weights' `partial_sums`.
+
+    Draws that share weights can share sums: ``rows`` then says which row of them each draw uses.
+    """
+    top = sums[-1] if rows is None else sums[-1][rows]
+    rows = jnp.arange(len(top), dtype=jnp.int32) if rows is None else rows
+    running = list(accumulate(top[:, j] for j in range(widths[-1])))
+    columns, rest = _pick(running, uniforms[0] * running[-1])
+    for level in reversed(range(len(widths) - 1)):
+        width = widths[level + 1]
+        reads = [
+            partial(_read_entry, start=start, width=width, columns=columns)
+            for start in range(0, widths[level], width)
+        ]
+        if level > 0:
+            running = list(accumulate(read(sums[level - 1], rows) for read in reads))
+            target = uniforms[level] * running[-1]
+        else:
+            running = list(accumulate(weights(read) for read in reads))
+            # Rounding must not carry the target past the last positive weight.
+            target = jnp.minimum(rest, running[-1])
+        branch, rest = _pick(running, target)
+        columns = columns + branch * width
+    return columns
+
+
+def draw_categorical(
+    key: Key, weights: Float[ArrayLike, "*batch category"], shape: tuple[int, ...] | None = None
+) -> Int[Array, "..."]:
+    """Draw categories with probabilities proportional to non-negative weights.
+
+    Parameters
+    ----------
+    shape
+        Shape of the result, to which the batch shape of ``weights`` must broadcast.
+
+    Examples
+    --------
+    >>> import jax
+    >>> draw_categorical(jax.random.key(0), jnp.array([0.0, 0.0, 7.0]), (4,)).tolist()
+    [2, 2, 2, 2]
+    """
+    weights = jnp.asarray(weights, float)
+    *batch, size = weights.shape
+    shape = tuple(batch) if shape is None else shape
+    table, widths = pad_columns(weights.reshape(-1, size)), tree_widths(size)
+    all_rows = jnp.arange(len(table), dtype=jnp.int32)
+    rows = jnp.broadcast_to(all_rows.reshape(batch), shape).ravel()
+    uniforms = draw_uniform(key, (uniforms_per_draw(widths), len(rows)))
+    sums = partial_sums(lambda read: read(table, all_rows), widths)
+    return descend(uniforms, lambda read: read(table, rows), sums, widths, rows).reshape(shape)

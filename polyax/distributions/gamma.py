@@ -1,0 +1,102 @@
+"""Exact gamma and Dirichlet draws, in rounds that treat a whole array at once."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform
+
+
+def propose_gamma(
+    key: Key, concentration: Float[Array, "*batch"]
+) -> tuple[Float[Array, "*batch"], Float[Array, "*batch"]]:
+    """Make one round of Marsaglia and Tsang (2000), for concentrations of at least 1.
+
+    Returns
+    -------
+    value, slack
+        The round succeeds, at least 95% of the time, where ``slack < 0``. There ``value`` is
+        Gamma(concentration, 1) and ``slack`` is the log of an independent uniform.
+    """
+    normal, uniform = draw_normal_and_uniform(key, concentration.shape)
+    d = concentration - 1 / 3
+    root = 1 + normal * lax.rsqrt(9 * d)
+    # The paper's bound, with the terms that cancel at large d removed by hand.
+    t = root - 1
+    bound = 3 * d * (jnp.log(root) - t * (1 - t * (1 / 2 - t / 3)))
+    return d * root**3, jnp.log(uniform) - bound
+
+
+def _propose_log_gamma(key: Key, concentration: Float[Array, " n"]) -> Float[Array, " n"]:
+    """One round for any concentration a, as Gamma(a + 1) U^(1/a); +inf marks a failure."""
+    value, slack = propose_gamma(key, concentration + 1)
+    return jnp.where(slack < 0, jnp.log(value) + slack / concentration, jnp.inf)
+
+
+def draw_log_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float[Array, "*batch"]:
+    """Draw the logarithm of a Gamma(concentration, 1) variate, which cannot underflow.
+
+    A concentration of 0 gives -inf; a negative or infinite one gives NaN.
+
+    Examples
+    --------
+    >>> draws = draw_log_gamma(jax.random.key(0), jnp.full(1000, 0.001))
+    >>> bool(jnp.isfinite(draws).all())
+    True
+    """
+    key = as_philox(key)
+    concentration = jnp.asarray(concentration, float)
+    flat = concentration.ravel()
+    valid: Bool[Array, " n"] = (flat >= 0) & (flat < jnp.inf)
+
+    def draw_waiting(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, draws = carry
+        proposal = _propose_log_gamma(jax.random.fold_in(key, count), flat)
+        return count + 1, jnp.where(draws == jnp.inf, proposal, draws)
+
+    start = jnp.uint32(0), jnp.where(valid, jnp.inf, jnp.nan).astype(flat.dtype)
+    _, draws = lax.while_loop(lambda carry: (carry[1] == jnp.inf).any(), draw_waiting, start)
+    return draws.reshape(concentration.shape)
+
+
+def draw_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float[Array, "*batch"]:
+    """Draw from Gamma(concentration, 1). Use `draw_log_gamma` where the result may underflow."""
+    return jnp.exp(draw_log_gamma(key, concentration))
+
+
+def draw_dirichlet(
+    key: Key, concentration: Float[ArrayLike, "*batch"], axis: int = -1
+) -> Float[Array, "*batch"]:
+    """Draw Dirichlet vectors along ``axis``. They sum to 1 however small the concentrations.
+
+    Examples
+    --------
+    >>> draw_dirichlet(jax.random.key(0), jnp.full((2, 5), 1e-4)).sum(axis=-1).round(5).tolist()
+    [1.0, 1.0]
+    """
+    return jax.nn.softmax(draw_log_gamma(key, concentration), axis=axis)
+
+
+def refresh_dirichlet(
+    key: Key, current: Float[Array, "category vector"], concentration: Float[Array, "category vector"]
+) -> Float[Array, "category vector"]:
+    """Take a Markov step that leaves each column's Dirichlet(concentration) invariant.
+
+    It renews at least 95% of the entries, at a fraction of the cost of `draw_dirichlet`.
+    ``current`` must be part of the chain's state under this same conditional, so do not call it
+    after a step that integrated the vectors out.
+
+    A fresh Gamma(Σ concentration) total turns a column into independent gammas. Each is
+    offered one round, and keeps its value if that fails, which does not depend on the value.
+    """
+    total_key, round_key = jax.random.split(key)
+    old_total = draw_gamma(total_key, concentration.sum(axis=0))
+    flat = concentration.ravel()
+    value, slack = propose_gamma(round_key, flat + 1)
+    proposal = jnp.where(slack < 0, value * jnp.exp(slack / flat), -1).reshape(current.shape)
+    gammas = jnp.where(proposal < 0, current * old_total, proposal)
+    total = gammas.sum(axis=0)
+    # Refusing to move to or from a total that may underflow keeps the step reversible.
+    safe = jnp.minimum(total, old_total) > 1e-10
+    return jnp.where(safe, gammas * (1 / total), current)

@@ -1,0 +1,63 @@
+"""The concentration of Dirichlet vectors that have been integrated out."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+from numpyro.distributions import Distribution
+
+from polyax.distributions.gamma import draw_log_gamma
+from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference.blocks.slice_step import slice_positive
+
+
+def draw_table_counts(
+    key: Key,
+    counts: Int[Array, "row column"],
+    concentration: Float[Array, "#row #column"],
+    capacity: int,
+) -> Int[Array, "row column"]:
+    """Draw the tables that each cell's customers fill in a Chinese restaurant.
+
+    t ~ Σ_{j < n} Bernoulli(a / (a + j)), for a cell with count n and concentration a.
+    ``capacity`` is a static bound on the sum of the counts.
+    """
+    flat = counts.ravel()
+    ends = jnp.cumsum(flat)
+    # Number the customers cell by cell. Those past the last cell are dropped.
+    cells = jnp.cumsum(jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop"))
+    earlier = ends.at[cells].get(mode="clip") - 1 - jnp.arange(capacity)
+    a = jnp.broadcast_to(concentration, counts.shape).ravel().at[cells].get(mode="clip")
+    opens = draw_uniform(key, (capacity,)) * earlier <= (1 - draw_uniform(key, (capacity,))) * a
+    tables = jnp.zeros_like(flat).at[cells].add(opens.astype(flat.dtype), mode="drop")
+    return tables.reshape(counts.shape)
+
+
+def draw_concentration(
+    key: Key,
+    concentration: Float[Array, "*category"],
+    prior: Distribution,
+    counts: Int[Array, "row column"],
+    capacity: int,
+    axis: int,
+) -> Float[Array, "*category"]:
+    """Update a, one value or one for each category, where counts along ``axis`` are DM(a).
+
+    With the tables t and with q_g ~ Beta(Σ a, n_g) for each vector g of n_g counts, the conditional
+    is p(a) Π_k a_k^t_k (Π_g q_g)^a_k (Teh et al. 2006).
+    """
+    table_key, beta_key, slice_key = jax.random.split(key, 3)
+    size = counts.shape[axis]
+    spread = jnp.expand_dims(concentration, 1 - axis) if concentration.ndim else concentration
+    tables = draw_table_counts(table_key, counts, spread, capacity).sum(axis=1 - axis)
+    totals = counts.sum(axis=axis).astype(float)
+    mass = jnp.broadcast_to(concentration, (size,)).sum()
+    logs = draw_log_gamma(beta_key, jnp.stack([totals, jnp.full_like(totals, mass)]))
+    rate = jax.nn.softplus(logs[0] - logs[1]).sum()
+    if concentration.ndim == 0:
+        tables, rate = tables.sum(), rate * size
+    return slice_positive(
+        slice_key,
+        concentration,
+        prior,
+        lambda delta: tables * delta - rate * concentration * jnp.expm1(delta),
+    )

@@ -1,0 +1,105 @@
+"""A corpus laid out for drawing many labels at a time."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Int
+
+from polyax.data import Corpus
+
+
+class Chunks(NamedTuple):
+    """How much is done at once. It changes the speed and the random numbers, not the posterior.
+
+    Attributes
+    ----------
+    lanes
+        The most tokens that get a label in one step.
+    steps
+        Use fewer lanes if that lets documents up to this long stay in one lane.
+    documents
+        The most documents whose logits are drawn at once.
+    """
+
+    lanes: int
+    steps: int
+    documents: int
+
+
+def default_chunks(num_topics: int) -> Chunks:
+    """Fit a step's rows in a CPU's cache, or give a GPU enough to do."""
+    if jax.default_backend() == "cpu":
+        return Chunks(lanes=min(256, max(64, 12_800 // num_topics)), steps=1024, documents=1024)
+    return Chunks(lanes=2**18, steps=128, documents=2**20)
+
+
+class Grid(NamedTuple):
+    """Tokens by step and lane. Padding, which fills the last step, has ids one past the end."""
+
+    documents: Int[Array, "step lane"]
+    words: Int[Array, "step lane"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Tokens:
+    """Documents laid end to end and cut into equal lanes.
+
+    Attributes
+    ----------
+    short
+        The documents that are no longer than a lane, so that no step holds two tokens of one.
+    long, long_documents
+        The rest, and their ids, which ``long.documents`` indexes. None if there are none.
+    """
+
+    short: Grid
+    long: Grid | None
+    long_documents: Int[Array, " long"] | None
+    lengths: Int[Array, " document"]
+    num_words: int = field(metadata={"static": True})
+    chunks: Chunks = field(metadata={"static": True})
+
+    @property
+    def capacity(self) -> int:
+        """A static bound on the number of tokens."""
+        return sum(grid.words.size for grid in (self.short, self.long) if grid is not None)
+
+
+def _cut(values: np.ndarray, steps: int, padding: int) -> Array:
+    lanes = max(1, math.ceil(len(values) / steps))
+    filled = np.pad(values, (0, lanes * steps - len(values)), constant_values=padding)
+    grid = np.full((steps + 1, lanes), padding, np.int32)
+    grid[:-1] = filled.reshape(lanes, steps).T
+    return jax.device_put(grid)
+
+
+def _grid(corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps: int) -> Grid:
+    counts = corpus.counts[rows]
+    documents = np.repeat(ids.astype(np.int32), corpus.lengths[rows])
+    words = np.repeat(counts.indices.astype(np.int32), counts.data)
+    return Grid(_cut(documents, steps, padding), _cut(words, steps, corpus.shape[1]))
+
+
+def lay_out(corpus: Corpus, chunks: Chunks) -> Tokens:
+    """Put a corpus on the device. This takes 8 bytes a token."""
+    lengths = corpus.lengths
+    # Counts within a lane are float32, which is exact up to 2²⁴.
+    limit = min(max(chunks.steps, math.ceil(corpus.num_tokens / chunks.lanes)), 2**24)
+    short, long = np.flatnonzero(lengths <= limit), np.flatnonzero(lengths > limit)
+
+    def steps(rows: np.ndarray) -> int:
+        return math.ceil(lengths[rows].sum() / chunks.lanes)
+
+    longest = int(lengths[short].max(initial=1))
+    return Tokens(
+        _grid(corpus, short, short, len(corpus), max(steps(short), longest)),
+        _grid(corpus, long, np.arange(len(long)), len(long), steps(long)) if len(long) else None,
+        jax.device_put(long.astype(np.int32)) if len(long) else None,
+        jax.device_put(lengths.astype(np.int32)),
+        corpus.shape[1],
+        chunks,
+    )

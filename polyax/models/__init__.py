@@ -1,0 +1,8 @@
+"""What is assumed: priors and a NumPyro program for each model."""
+
+from polyax.models.base import Model
+from polyax.models.ctm import CTM
+from polyax.models.lda import LDA
+from polyax.models.spec import from_spec, to_spec
+
+__all__ = ["CTM", "LDA", "Model", "from_spec", "to_spec"]

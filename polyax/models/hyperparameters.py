@@ -1,0 +1,74 @@
+"""Hyperparameters: a number or array is fixed, and a NumPyro distribution is learnt."""
+
+from numbers import Integral
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jaxtyping import Array, ArrayLike, Float
+from numpyro import distributions as dist
+
+from polyax.models.spec import to_spec
+
+Hyperparameter = ArrayLike | dist.Distribution
+
+# Outside this range, float32 products of concentrations and probabilities under- or overflow.
+SMALLEST, LARGEST = 1e-12, 1e12
+
+
+def check_whole(name: str, value: Any, minimum: int) -> None:
+    """Refuse anything but a whole number of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+
+
+def is_learnt(value: Hyperparameter) -> bool:
+    return isinstance(value, dist.Distribution)
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    return value.shape() if is_learnt(value) else np.shape(value)
+
+
+def elementwise(prior: dist.Distribution) -> dist.Distribution:
+    """Undo ``to_event``, which changes how a prior is declared and not what it says."""
+    return elementwise(prior.base_dist) if isinstance(prior, dist.Independent) else prior
+
+
+def check_concentration(name: str, value: Any, size: int | None = None) -> None:
+    """Refuse a concentration that is not positive, or is neither one value nor ``size`` values."""
+    if value is None:
+        return
+    try:
+        to_spec(value)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    if is_learnt(value):
+        prior = elementwise(value)
+        lowest = getattr(prior.support, "lower_bound", -np.inf)
+        if prior.event_shape or prior.is_discrete or np.any(np.asarray(lowest) < 0):
+            raise ValueError(
+                f"{name} needs a prior on the positive numbers, such as Gamma or LogNormal, "
+                f"not {to_spec(value)['name']}"
+            )
+    else:
+        array = np.asarray(value)
+        if array.dtype.kind not in "iuf":
+            raise TypeError(f"{name} must be a number, an array or a distribution, not {value!r}")
+        bad = np.flatnonzero(~((array >= SMALLEST) & (array <= LARGEST)))
+        if len(bad):
+            place = f"{name}[{bad[0]}]" if array.ndim else name
+            raise ValueError(
+                f"{place} must be positive, from {SMALLEST:g} to {LARGEST:g}, "
+                f"not {array.flat[bad[0]]}"
+            )
+    if size is not None and shape_of(value) not in ((), (size,)):
+        raise ValueError(f"{name} must have one value or {size}, but has shape {shape_of(value)}")
+
+
+def declare(name: str, value: Any, size: int) -> Float[Array, " size"]:
+    """Inside a program, make a sample site if the value is learnt, and broadcast it."""
+    if is_learnt(value):
+        value = numpyro.sample(name, value.to_event())
+    return jnp.broadcast_to(jnp.asarray(value, float), (size,))

@@ -1,0 +1,49 @@
+"""Latent Dirichlet allocation."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpyro
+from jaxtyping import Array, Float
+from numpyro import distributions as dist
+
+from polyax.models.hyperparameters import Hyperparameter, check_concentration, declare
+from polyax.models.topics import TopicModel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LDA(TopicModel):
+    """Latent Dirichlet allocation (Blei, Ng and Jordan 2003): θ_d ~ Dirichlet(α).
+
+    A concentration is fixed if it is a number or an array, and learnt if it is a NumPyro
+    distribution. A scalar distribution learns one shared value; ``.expand([n])`` learns each.
+
+    Parameters
+    ----------
+    num_topics
+        The number of topics, K.
+    doc_concentration
+        α, for each topic and not their sum. By default each is learnt, under Gamma(1, K/5).
+    word_concentration
+        β, for each word. By default one shared value is learnt, under Gamma(1, 10).
+
+    Examples
+    --------
+    >>> LDA(20, doc_concentration=0.1, word_concentration=dist.LogNormal(-4.0, 1.0)).num_topics
+    20
+    """
+
+    doc_concentration: Hyperparameter | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_concentration("doc_concentration", self.doc_concentration, self.num_topics)
+
+    def _defaults(self) -> dict[str, Any]:
+        prior = dist.Gamma(1.0, self.num_topics / 5).expand([self.num_topics])
+        return super()._defaults() | {"doc_concentration": prior}
+
+    def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
+        alpha = declare("doc_concentration", self.doc_concentration, self.num_topics)
+        with documents:
+            return numpyro.sample("doc_topic", dist.Dirichlet(alpha))

@@ -1,0 +1,90 @@
+"""Models and priors as plain dictionaries, for saved fits and configs.
+
+A spec is ``{"name": class name, **arguments}``. Only registered classes and NumPyro's own
+distributions can be named, so reading one never runs code that it supplies.
+"""
+
+import difflib
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpyro import distributions as dist
+
+from polyax.distributions import NormalInverseWishart
+
+_CLASSES: dict[str, type] = {
+    name: cls
+    for name, cls in inspect.getmembers(dist, inspect.isclass)
+    if issubclass(cls, dist.Distribution)
+}
+
+
+def register(cls: type) -> None:
+    """Let specs name this class. Its attributes must be called as its arguments are."""
+    _CLASSES[cls.__name__] = cls
+
+
+register(NormalInverseWishart)
+
+
+def check_names(given: Iterable[str], valid: Iterable[str], what: str) -> None:
+    """Refuse the first name that is not valid, with the nearest one that is."""
+    valid = list(valid)
+    for name in given:
+        if name not in valid:
+            close = difflib.get_close_matches(str(name).lower(), map(str.lower, valid), n=1)
+            hint = [f"did you mean {v!r}?" for v in valid if v.lower() in close]
+            raise ValueError(f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid}'}")
+
+
+def _parameters(cls: type) -> list[str]:
+    return [name for name in inspect.signature(cls).parameters if name != "validate_args"]
+
+
+def to_spec(value: Any) -> Any:
+    """Turn a model or a prior into values that JSON and TOML can hold.
+
+    Examples
+    --------
+    >>> to_spec(dist.Gamma(1.0, 4.0).expand([20]))
+    {'name': 'Gamma', 'concentration': 1.0, 'rate': 4.0, 'shape': [20]}
+    """
+    if isinstance(value, dist.ExpandedDistribution):
+        return to_spec(value.base_dist) | {"shape": list(value.batch_shape)}
+    cls = type(value)
+    if _CLASSES.get(cls.__name__) is cls:
+        arguments = {name: getattr(value, name, NotImplemented) for name in _parameters(cls)}
+        given = {name: to_spec(x) for name, x in arguments.items() if x is not None}
+        return {"name": cls.__name__} | given
+    array = np.asarray(value)
+    if array.dtype == object:
+        raise TypeError(
+            "a model may hold only numbers, arrays and NumPyro's own distributions with plain "
+            "parameters, such as Gamma or LogNormal, so that its fits can be saved"
+        )
+    return array.tolist()
+
+
+def from_spec(spec: Any) -> Any:
+    """Build the model or prior that a spec describes.
+
+    Examples
+    --------
+    >>> from_spec({"name": "LDA", "num_topics": 5, "word_concentration": 0.01})
+    LDA(num_topics=5, word_concentration=0.01)
+    """
+    if isinstance(spec, list):
+        return np.asarray(spec)
+    if not isinstance(spec, Mapping):
+        return spec
+    if "name" not in spec:
+        raise ValueError(f"the table with keys {list(spec)} needs a 'name'")
+    check_names([spec["name"]], _CLASSES, "name")
+    cls = _CLASSES[spec["name"]]
+    arguments = {key: from_spec(value) for key, value in spec.items() if key != "name"}
+    shape = arguments.pop("shape", None) if issubclass(cls, dist.Distribution) else None
+    check_names(arguments, _parameters(cls), f"setting of {cls.__name__}")
+    built = cls(**arguments)
+    return built if shape is None else built.expand(np.atleast_1d(shape).tolist())

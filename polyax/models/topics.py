@@ -1,0 +1,106 @@
+"""What topic models share: the topics, and the words drawn from them."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Float, Int
+from numpyro import distributions as dist
+
+from polyax.data import Corpus, as_corpus
+from polyax.models.base import Model
+from polyax.models.hyperparameters import (
+    Hyperparameter,
+    check_concentration,
+    check_whole,
+    declare,
+)
+
+# Tables of documents or words by topics are indexed by one 32-bit integer.
+MAX_CELLS = 1_500_000_000
+
+
+class SparseCounts(NamedTuple):
+    """The non-zero entries of a documents × words matrix."""
+
+    documents: Int[np.ndarray, " entry"]
+    words: Int[np.ndarray, " entry"]
+    counts: Int[np.ndarray, " entry"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TopicModel(Model):
+    """φ_k ~ Dirichlet(β), and the words of document d come from Σ_k θ_dk φ_k.
+
+    A subclass supplies the prior of the proportions θ.
+    """
+
+    num_topics: int
+    _: KW_ONLY
+    word_concentration: Hyperparameter | None = None
+
+    min_topics: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        check_whole("num_topics", self.num_topics, self.min_topics)
+        check_concentration("word_concentration", self.word_concentration)
+
+    @abstractmethod
+    def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
+        """Declare θ and its prior."""
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"word_concentration": dist.Gamma(1.0, 10.0)}
+
+    def _with_defaults(self) -> Self:
+        defaults = self._defaults().items()
+        return replace(self, **{name: x for name, x in defaults if getattr(self, name) is None})
+
+    def read(self, data: Any) -> Corpus:
+        return as_corpus(data)
+
+    def resolve(self, data: Any) -> Self:
+        corpus = self.read(data)
+        if corpus.num_tokens == 0:
+            raise ValueError("the corpus has no tokens: every count is 0")
+        if max(corpus.shape) * self.num_topics > MAX_CELLS:
+            raise ValueError(
+                f"{self.num_topics:,} topics are too many for {corpus}: topics times documents, "
+                f"and topics times words, may be at most {MAX_CELLS:,}"
+            )
+        check_concentration("word_concentration", self.word_concentration, corpus.shape[1])
+        return self._with_defaults()
+
+    def arguments(self, data: Any) -> dict[str, Any]:
+        corpus = self.read(data)
+        entries = corpus.counts.tocoo()
+        counts = SparseCounts(entries.row, entries.col, entries.data)
+        return {"lengths": corpus.lengths, "num_words": corpus.shape[1], "counts": counts}
+
+    def program(
+        self,
+        lengths: Int[np.ndarray, " document"],
+        num_words: int,
+        counts: SparseCounts | None = None,
+    ) -> None:
+        """The NumPyro model. Without ``counts`` it simulates them, as a dense matrix."""
+        model = self._with_defaults()
+        beta = declare("word_concentration", model.word_concentration, num_words)
+        with numpyro.plate("topic", self.num_topics):
+            topics = numpyro.sample("topic_word", dist.Dirichlet(beta))
+        documents = numpyro.plate("document", len(lengths))
+        proportions = model._proportions(documents)
+        with documents:
+            if counts is None:
+                probs = jnp.matmul(proportions, topics, precision="highest")
+                longest = int(np.max(lengths))
+                numpyro.sample("counts", dist.Multinomial(lengths, probs, total_count_max=longest))
+            else:
+                # The same multinomial, at the cost of the non-zero counts alone.
+                probs = (proportions[counts.documents] * topics.T[counts.words]).sum(axis=-1)
+                terms = counts.counts * jnp.log(probs) - gammaln(counts.counts + 1.0)
+                numpyro.factor("counts", gammaln(lengths + 1.0).at[counts.documents].add(terms))
