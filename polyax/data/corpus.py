@@ -142,7 +142,9 @@ class Corpus:
         return Corpus(self.counts[rows], self.vocabulary, self.metadata.iloc[rows])
 
     def __repr__(self) -> str:
-        return f"Corpus({len(self):,} documents, {self.shape[1]:,} words, {self.num_tokens:,} tokens)"
+        return (
+            f"Corpus({len(self):,} documents, {self.shape[1]:,} words, {self.num_tokens:,} tokens)"
+        )
 
     def split_tokens(self, fraction: float = 0.1, *, seed: int = 0) -> tuple["Corpus", "Corpus"]:
         """Hold out each token with the given probability. Returns the rest, then those held out."""
@@ -173,6 +175,8 @@ def as_corpus(data: Any) -> Corpus:
         return Corpus(data)
     for name, dtype in data.dtypes.items():
         if not pd.api.types.is_numeric_dtype(dtype):
-            raise TypeError(f"column {name!r} holds {dtype}, not counts. Drop it or make it the index")
+            raise TypeError(
+                f"column {name!r} holds {dtype}, not counts. Drop it or make it the index"
+            )
     vocabulary = None if data.columns.equals(pd.RangeIndex(data.shape[1])) else data.columns
     return Corpus(data.to_numpy(float, na_value=np.nan), vocabulary, data[[]])

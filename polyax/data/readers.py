@@ -150,7 +150,9 @@ def _find_vocabulary(path: Path) -> Path | None:
 def _read_vocabulary(path: Path) -> list[str]:
     words = [line.strip() for line in _read_text(path).strip().split("\n")]
     if "" in words:
-        raise ValueError(f"{path}: word {words.index('') + 1} is a blank line. Give one word a line")
+        raise ValueError(
+            f"{path}: word {words.index('') + 1} is a blank line. Give one word a line"
+        )
     return words
 
 

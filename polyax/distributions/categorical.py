@@ -20,31 +20,22 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from polyax.distributions.uniform import Key, draw_uniform
 
 Rows = Int[Array, " draw"]
-Read = Callable[[Float[Array, "row column"], Rows], Array]
+Read = Callable[[Float[Array, "row column"], Rows | None], Array]
 Weights = Callable[[Read], Array]
 """A formula such as ``lambda read: read(a, i) * read(b, j)``, for the weights ``a[i] * b[j]``."""
 
-_VECTOR = 8
-_MAX_BRANCHES = 16
-
 
 def tree_widths(num_categories: int) -> tuple[int, ...]:
-    """Give the width of each level, widest first. Pad tables with zeros to the first width."""
-    if num_categories <= 3 * _VECTOR:
+    """Give the width of each level, widest first. The steps were found by timing."""
+    if num_categories <= 24:
         return (num_categories,)
-    blocks = math.ceil(num_categories / _VECTOR)
-    widths = [_VECTOR]
-    for levels_left in range(math.ceil(math.log(blocks - 0.5, _MAX_BRANCHES)), 0, -1):
-        branches = math.floor(blocks ** (1 / levels_left) + 1e-9)
-        blocks = math.ceil(blocks / branches)
-        widths.append(widths[-1] * branches)
-    return tuple(reversed(widths))
-
-
-def pad_columns(table: Float[Array, "row category"]) -> Float[Array, "row column"]:
-    """Add columns of zeros, up to the width that the tree needs."""
-    size = table.shape[1]
-    return jnp.pad(table, ((0, 0), (0, tree_widths(size)[0] - size)))
+    if num_categories <= 256:
+        return (num_categories, 8 if num_categories <= 128 else 16)
+    # Adding only four blocks reads a long row nearly in order, which memory likes.
+    widths = [num_categories, 16 * math.ceil(num_categories / 64)]
+    while widths[-1] > 16:
+        widths.append(16 * math.ceil(widths[-1] / 256))
+    return tuple(widths)
 
 
 def uniforms_per_draw(widths: Sequence[int]) -> int:
@@ -52,31 +43,43 @@ def uniforms_per_draw(widths: Sequence[int]) -> int:
     return max(1, len(widths) - 1)
 
 
-def _read_block(table: Array, rows: Rows, *, start: int, width: int) -> Array:
+def _read_block(table: Array, rows: Rows | None, *, start: int, width: int) -> Array:
     block = table[:, start : start + width]
-    if len(table) == 1:
+    if rows is None:
         return block
     return block.at[rows].get(mode="clip", wrap_negative_indices=False)
 
 
-def _read_entry(table: Array, rows: Rows, *, start: int, width: int, columns: Rows) -> Array:
+def _read_entry(table: Array, rows: Rows | None, *, start: int, width: int, columns: Rows) -> Array:
     # Shifting the table and not the index lets all starts share one index and one bounds check.
     stride = table.shape[1]
     shifted = table.ravel()[start : start + table.size - stride + width]
-    index = columns if len(table) == 1 else rows * stride + columns
+    index = columns if rows is None else rows * stride + columns
     return shifted.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def _branches(
+    weights: Weights, reader: Callable[..., Array], columns: Array, wide: int, width: int
+) -> list[Array]:
+    """Read the blocks that add into one level. A short last block steps back, and is masked."""
+    terms = [weights(partial(reader, start=start)) for start in range(0, wide - width + 1, width)]
+    if wide % width:
+        last = weights(partial(reader, start=wide - width))
+        terms.append(jnp.where(columns >= -wide % width, last, 0))
+    return terms
+
+
+def _stored(table: Array, rows: Rows | None) -> Weights:
+    return lambda read: read(table, rows)
 
 
 def partial_sums(weights: Weights, widths: Sequence[int]) -> list[Float[Array, "draw _"]]:
     """Add the weights down the tree. Returns the levels that `descend` needs, widest first."""
     sums: list[Array] = []
     for wide, width in zip(widths, widths[1:] or widths, strict=False):
-        starts = range(0, wide, width)
-        if sums:
-            blocks = [sums[-1][:, start : start + width] for start in starts]
-        else:
-            blocks = [weights(partial(_read_block, start=start, width=width)) for start in starts]
-        sums.append(reduce(add, blocks))
+        reader = partial(_read_block, width=width)
+        sums.append(reduce(add, _branches(weights, reader, jnp.arange(width), wide, width)))
+        weights = _stored(sums[-1], None)
     return sums
 
 
@@ -104,20 +107,14 @@ def descend(
     running = list(accumulate(top[:, j] for j in range(widths[-1])))
     columns, rest = _pick(running, uniforms[0] * running[-1])
     for level in reversed(range(len(widths) - 1)):
-        width = widths[level + 1]
-        reads = [
-            partial(_read_entry, start=start, width=width, columns=columns)
-            for start in range(0, widths[level], width)
-        ]
-        if level > 0:
-            running = list(accumulate(read(sums[level - 1], rows) for read in reads))
-            target = uniforms[level] * running[-1]
-        else:
-            running = list(accumulate(weights(read) for read in reads))
-            # Rounding must not carry the target past the last positive weight.
-            target = jnp.minimum(rest, running[-1])
+        wide, width = widths[level : level + 2]
+        reader = partial(_read_entry, width=width, columns=columns)
+        source = _stored(sums[level - 1], rows) if level else weights
+        running = list(accumulate(_branches(source, reader, columns, wide, width)))
+        # The minimum keeps rounding from carrying the target past the last positive weight.
+        target = uniforms[level] * running[-1] if level else jnp.minimum(rest, running[-1])
         branch, rest = _pick(running, target)
-        columns = columns + branch * width
+        columns = columns + jnp.minimum(branch * width, wide - width)
     return columns
 
 
@@ -140,9 +137,8 @@ def draw_categorical(
     weights = jnp.asarray(weights, float)
     *batch, size = weights.shape
     shape = tuple(batch) if shape is None else shape
-    table, widths = pad_columns(weights.reshape(-1, size)), tree_widths(size)
-    all_rows = jnp.arange(len(table), dtype=jnp.int32)
-    rows = jnp.broadcast_to(all_rows.reshape(batch), shape).ravel()
+    table, widths = weights.reshape(-1, size), tree_widths(size)
+    rows = jnp.broadcast_to(jnp.arange(len(table), dtype=jnp.int32).reshape(batch), shape).ravel()
     uniforms = draw_uniform(key, (uniforms_per_draw(widths), len(rows)))
-    sums = partial_sums(lambda read: read(table, all_rows), widths)
-    return descend(uniforms, lambda read: read(table, rows), sums, widths, rows).reshape(shape)
+    sums = partial_sums(_stored(table, None), widths)
+    return descend(uniforms, _stored(table, rows), sums, widths, rows).reshape(shape)

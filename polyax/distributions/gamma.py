@@ -3,9 +3,12 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform
+
+# Up to this size, whole rounds cost less than the time it takes to compile sparse ones.
+_SMALL = 50_000
 
 
 def propose_gamma(
@@ -34,6 +37,40 @@ def _propose_log_gamma(key: Key, concentration: Float[Array, " n"]) -> Float[Arr
     return jnp.where(slack < 0, jnp.log(value) + slack / concentration, jnp.inf)
 
 
+def _by_whole_rounds(key: Key, concentration: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Repeat rounds on the whole array until every element has succeeded."""
+
+    def retry(carry: tuple[Key, Array]) -> tuple[Key, Array]:
+        key, round_key = jax.random.split(carry[0])
+        proposal = _propose_log_gamma(round_key, concentration)
+        return key, jnp.where(carry[1] == jnp.inf, proposal, carry[1])
+
+    start = key, jnp.full_like(concentration, jnp.inf)
+    return lax.while_loop(lambda carry: (carry[1] == jnp.inf).any(), retry, start)[1]
+
+
+def _by_sparse_rounds(key: Key, concentration: Float[Array, " n"]) -> Float[Array, " n"]:
+    """After one whole round, note the failures as bits, and retry one in each 32 at a time."""
+    key, round_key = jax.random.split(key)
+    draws = _propose_log_gamma(round_key, concentration)
+    failed = jnp.pad(draws == jnp.inf, (0, -len(draws) % 32)).reshape(-1, 32)
+    bits = (failed.astype(jnp.uint32) << jnp.arange(32, dtype=jnp.uint32)).sum(1, dtype=jnp.uint32)
+
+    def retry(carry: tuple[Key, Array, Array]) -> tuple[Key, Array, Array]:
+        key, draws, bits = carry
+        key, round_key = jax.random.split(key)
+        lowest = bits & -bits
+        index = 32 * jnp.arange(len(bits)) + lax.population_count(lowest - 1).astype(int)
+        index = jnp.where(bits > 0, index, len(draws))
+        proposal = _propose_log_gamma(round_key, concentration.at[index].get(mode="clip"))
+        draws = draws.at[index].set(proposal, mode="drop")
+        failed_again = draws.at[index].get(mode="clip") == jnp.inf
+        return key, draws, jnp.where(failed_again, bits, bits ^ lowest)
+
+    return lax.while_loop(lambda carry: carry[2].any(), retry, (key, draws, bits))[1]
+
+
+@jax.jit
 def draw_log_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float[Array, "*batch"]:
     """Draw the logarithm of a Gamma(concentration, 1) variate, which cannot underflow.
 
@@ -45,19 +82,11 @@ def draw_log_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float
     >>> bool(jnp.isfinite(draws).all())
     True
     """
-    key = as_philox(key)
     concentration = jnp.asarray(concentration, float)
-    flat = concentration.ravel()
-    valid: Bool[Array, " n"] = (flat >= 0) & (flat < jnp.inf)
-
-    def draw_waiting(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        count, draws = carry
-        proposal = _propose_log_gamma(jax.random.fold_in(key, count), flat)
-        return count + 1, jnp.where(draws == jnp.inf, proposal, draws)
-
-    start = jnp.uint32(0), jnp.where(valid, jnp.inf, jnp.nan).astype(flat.dtype)
-    _, draws = lax.while_loop(lambda carry: (carry[1] == jnp.inf).any(), draw_waiting, start)
-    return draws.reshape(concentration.shape)
+    valid = (concentration >= 0) & (concentration < jnp.inf)
+    flat = jnp.where(valid, concentration, 1).ravel()
+    draw = _by_sparse_rounds if flat.size > _SMALL else _by_whole_rounds
+    return jnp.where(valid, draw(as_philox(key), flat).reshape(valid.shape), jnp.nan)
 
 
 def draw_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float[Array, "*batch"]:
@@ -79,7 +108,9 @@ def draw_dirichlet(
 
 
 def refresh_dirichlet(
-    key: Key, current: Float[Array, "category vector"], concentration: Float[Array, "category vector"]
+    key: Key,
+    current: Float[Array, "category vector"],
+    concentration: Float[Array, "category vector"],
 ) -> Float[Array, "category vector"]:
     """Take a Markov step that leaves each column's Dirichlet(concentration) invariant.
 
@@ -90,11 +121,17 @@ def refresh_dirichlet(
     A fresh Gamma(Σ concentration) total turns a column into independent gammas. Each is
     offered one round, and keeps its value if that fails, which does not depend on the value.
     """
-    total_key, round_key = jax.random.split(key)
-    old_total = draw_gamma(total_key, concentration.sum(axis=0))
-    flat = concentration.ravel()
-    value, slack = propose_gamma(round_key, flat + 1)
-    proposal = jnp.where(slack < 0, value * jnp.exp(slack / flat), -1).reshape(current.shape)
+
+    def propose(arguments: tuple[Key, Array]) -> Array:
+        key, half = arguments
+        value, slack = propose_gamma(key, half + 1)
+        return jnp.where(slack < 0, value * jnp.exp(slack / half), -1)
+
+    keys = jax.random.split(key, 3)
+    old_total = draw_gamma(keys[2], concentration.sum(axis=0))
+    # A loop keeps the round on flat arrays. Fused into short rows it takes twice as long.
+    halves = jnp.pad(concentration.ravel(), (0, current.size % 2)).reshape(2, -1)
+    proposal = lax.map(propose, (keys[:2], halves)).ravel()[: current.size].reshape(current.shape)
     gammas = jnp.where(proposal < 0, current * old_total, proposal)
     total = gammas.sum(axis=0)
     # Refusing to move to or from a total that may underflow keeps the step reversible.

@@ -64,7 +64,9 @@ class NormalInverseWishart(NamedTuple):
         """Draw μ and the lower Cholesky factor of Σ, by Bartlett's decomposition."""
         loc, mean_precision, df, scale = self._arrays()
         dim = scale.shape[-1]
-        batch = jnp.broadcast_shapes(loc.shape[:-1], mean_precision.shape, df.shape, scale.shape[:-2])
+        batch = jnp.broadcast_shapes(
+            loc.shape[:-1], mean_precision.shape, df.shape, scale.shape[:-2]
+        )
         shape = (*sample_shape, *batch, dim)
         diagonal_key, normal_key = jax.random.split(as_philox(key))
         # With degrees of freedom rising along the diagonal, AᵀA is Wishart(df, I).

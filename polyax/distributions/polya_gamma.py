@@ -86,7 +86,9 @@ class PolyaGamma(Distribution):
     def log_prob(self, value: Float[ArrayLike, "..."]) -> Float[Array, "..."]:
         value = jnp.asarray(value, float)
         outside = (value <= 0) | (value == jnp.inf)
-        return jnp.where(outside, -jnp.inf, log_density(jnp.where(outside, 1, value), self.b, self.c))
+        return jnp.where(
+            outside, -jnp.inf, log_density(jnp.where(outside, 1, value), self.b, self.c)
+        )
 
     def _series_or(self, power: int, closed_form: Array) -> Array:
         """The closed forms are 0/0 at c = 0 and cancel near it, so sum the series there."""

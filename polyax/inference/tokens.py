@@ -61,6 +61,7 @@ class Tokens:
     long_documents: Int[Array, " long"] | None
     lengths: Int[Array, " document"]
     num_words: int = field(metadata={"static": True})
+    num_topics: int = field(metadata={"static": True})
     chunks: Chunks = field(metadata={"static": True})
 
     @property
@@ -84,11 +85,10 @@ def _grid(corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps
     return Grid(_cut(documents, steps, padding), _cut(words, steps, corpus.shape[1]))
 
 
-def lay_out(corpus: Corpus, chunks: Chunks) -> Tokens:
+def lay_out(corpus: Corpus, num_topics: int, chunks: Chunks | None = None) -> Tokens:
     """Put a corpus on the device. This takes 8 bytes a token."""
-    lengths = corpus.lengths
-    # Counts within a lane are float32, which is exact up to 2²⁴.
-    limit = min(max(chunks.steps, math.ceil(corpus.num_tokens / chunks.lanes)), 2**24)
+    chunks, lengths = chunks or default_chunks(num_topics), corpus.lengths
+    limit = max(chunks.steps, math.ceil(corpus.num_tokens / chunks.lanes))
     short, long = np.flatnonzero(lengths <= limit), np.flatnonzero(lengths > limit)
 
     def steps(rows: np.ndarray) -> int:
@@ -101,5 +101,6 @@ def lay_out(corpus: Corpus, chunks: Chunks) -> Tokens:
         jax.device_put(long.astype(np.int32)) if len(long) else None,
         jax.device_put(lengths.astype(np.int32)),
         corpus.shape[1],
+        int(num_topics),
         chunks,
     )

@@ -36,7 +36,9 @@ def check_names(given: Iterable[str], valid: Iterable[str], what: str) -> None:
         if name not in valid:
             close = difflib.get_close_matches(str(name).lower(), map(str.lower, valid), n=1)
             hint = [f"did you mean {v!r}?" for v in valid if v.lower() in close]
-            raise ValueError(f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid}'}")
+            raise ValueError(
+                f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid}'}"
+            )
 
 
 def _parameters(cls: type) -> list[str]:

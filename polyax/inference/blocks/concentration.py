@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from numpyro.distributions import Distribution
 
 from polyax.distributions.gamma import draw_log_gamma
@@ -27,7 +27,7 @@ def draw_table_counts(
     cells = jnp.cumsum(jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop"))
     earlier = ends.at[cells].get(mode="clip") - 1 - jnp.arange(capacity)
     a = jnp.broadcast_to(concentration, counts.shape).ravel().at[cells].get(mode="clip")
-    opens = draw_uniform(key, (capacity,)) * earlier <= (1 - draw_uniform(key, (capacity,))) * a
+    opens = draw_uniform(key, (capacity,)) * (a + earlier) <= a
     tables = jnp.zeros_like(flat).at[cells].add(opens.astype(flat.dtype), mode="drop")
     return tables.reshape(counts.shape)
 
@@ -61,3 +61,11 @@ def draw_concentration(
         prior,
         lambda delta: tables * delta - rate * concentration * jnp.expm1(delta),
     )
+
+
+def is_due(index: Int[Array, ""]) -> Bool[Array, ""]:
+    """Whether this sweep updates learnt concentrations.
+
+    An update costs about as much as the rest of a sweep, and the counts that it rests on move slowly.
+    """
+    return index % 5 == 0

@@ -1,0 +1,52 @@
+"""tomotopy, behind the few calls that the benchmarks need. It imports no JAX."""
+
+import time
+import warnings
+
+import numpy as np
+import tomotopy
+from scipy import sparse
+
+
+class Tomotopy:
+    """A tomotopy model over a count matrix, with results in that matrix's order."""
+
+    def __init__(self, kind: str, counts: sparse.csr_array, num_topics: int, seed: int) -> None:
+        self.model = {"LDA": tomotopy.LDAModel, "CTM": tomotopy.CTModel}[kind](
+            k=num_topics, seed=seed
+        )
+        self.shape = counts.shape
+        self.rows = np.flatnonzero(np.diff(counts.indptr))
+        names = np.array([str(word) for word in range(counts.shape[1])], object)
+        for row in self.rows:
+            span = slice(*counts.indptr[row : row + 2])
+            self.model.add_doc(names[np.repeat(counts.indices[span], counts.data[span])].tolist())
+
+    def fix_alpha(self) -> "Tomotopy":
+        self.model.optim_interval = 0
+        return self
+
+    def train(self, sweeps: int, workers: int) -> float:
+        """Run sweeps, and give the seconds they took."""
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            self.model.train(sweeps, workers=workers)
+        return time.perf_counter() - start
+
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the documents × topics and topics × words counts of the current labels."""
+        documents, size = list(self.model.docs), self.model.k
+        topics = np.concatenate([doc.topics for doc in documents]).astype(int)
+        ids = np.array(list(map(int, self.model.vocabs)))
+        words = ids[np.concatenate([doc.words for doc in documents])]
+        rows = np.repeat(self.rows, [len(doc) for doc in documents])
+        num_documents, num_words = self.shape
+        doc_topic = np.bincount(rows * size + topics, minlength=num_documents * size)
+        topic_word = np.bincount(topics * num_words + words, minlength=size * num_words)
+        return doc_topic.reshape(-1, size), topic_word.reshape(size, -1)
+
+    def logits(self) -> np.ndarray:
+        """Give a CTM's current logits, with zeros for the empty documents that it drops."""
+        logits = np.zeros((self.shape[0], self.model.k))
+        logits[self.rows] = [doc.beta for doc in self.model.docs]
+        return logits

@@ -1,0 +1,157 @@
+"""The entry points, and the registry of which samplers and which kind of fit each model has."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from os import PathLike
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from rich.console import Console
+from rich.progress import Progress
+
+from polyax.inference import Gibbs
+from polyax.inference.driver import run_chains
+from polyax.inference.sampler import Method, Schedule
+from polyax.inference.topics import ctm, lda
+from polyax.models import CTM, LDA, Model, from_spec
+from polyax.models.hyperparameters import check_whole
+from polyax.models.spec import check_names
+from polyax.results import CTMFit, DriftWarning, Fit, LDAFit, storage
+
+
+class Entry(NamedTuple):
+    """A model's methods by name, the default first, and the class of its results."""
+
+    methods: Mapping[str, Method]
+    fit: type[Fit]
+
+
+REGISTRY: dict[type[Model], Entry] = {
+    LDA: Entry({"gibbs": lda.GIBBS}, LDAFit),
+    CTM: Entry({"gibbs": ctm.GIBBS}, CTMFit),
+}
+_SETTINGS = {settings.name: settings for settings in (Gibbs,)}
+
+
+def _entry(model: Any) -> Entry:
+    if type(model) not in REGISTRY:
+        names = ", ".join(cls.__name__ for cls in REGISTRY)
+        raise TypeError(f"expected a model such as LDA(20), one of {names}; not {model!r:.80}")
+    return REGISTRY[type(model)]
+
+
+def _schedule(default: Schedule, search: bool, **given: int | None) -> Schedule:
+    chosen = {name: value for name, value in given.items() if value is not None}
+    for name, value in chosen.items():
+        check_whole(name, value, 1 if name in ("num_samples", "thinning") else 0)
+    schedule = default._replace(**{name: int(value) for name, value in chosen.items()})
+    heuristic = schedule.num_warmup * default.num_heuristic // default.num_warmup
+    return schedule._replace(num_heuristic=heuristic if search else 0)
+
+
+def fit(
+    model: Model,
+    data: Any,
+    *,
+    method: str | Gibbs | None = None,
+    num_chains: int = 4,
+    num_warmup: int | None = None,
+    num_samples: int | None = None,
+    thinning: int | None = None,
+    init: Literal["search", "random"] = "search",
+    seed: int = 0,
+    progress_bar: bool = True,
+) -> Any:
+    """Draw from a model's posterior, with as many chains at a time as there are cores.
+
+    Parameters
+    ----------
+    model
+        One of `polyax.models`.
+    data
+        For a topic model: a `polyax.data.Corpus`, or a documents × words matrix of counts.
+    method
+        A name such as ``"gibbs"``, or a settings object from `polyax.inference`.
+    num_warmup, num_samples, thinning
+        Each chain runs ``num_warmup`` sweeps, then keeps ``num_samples`` draws, ``thinning``
+        sweeps apart. The defaults depend only on the model and the size of the data.
+    init
+        Chains start at random. ``"search"`` spends the first part of warm-up on a heuristic that
+        reaches the posterior sooner; ``"random"`` runs exact sweeps from the start.
+    seed
+        The same seed, device and versions give the same draws.
+    progress_bar
+        Show progress and the time left, in a terminal or a notebook.
+
+    Returns
+    -------
+    A `polyax.results.Fit` of the kind that suits the model.
+
+    Examples
+    --------
+    >>> import polyax as px
+    >>> counts = [[9, 8, 0, 0], [7, 9, 0, 0], [0, 0, 9, 8], [0, 0, 8, 7]]
+    >>> corpus = px.data.Corpus(counts, vocabulary=["war", "army", "tax", "debt"])
+    >>> result = px.fit(px.models.LDA(2, doc_concentration=0.1, word_concentration=0.1), corpus)
+    >>> sorted(sorted(words) for words in result.top_words(2).values.tolist())
+    [['army', 'war'], ['debt', 'tax']]
+    """
+    entry = _entry(model)
+    if method is None:
+        method = next(iter(entry.methods))
+    name = getattr(method, "name", method)
+    check_names([name], entry.methods, f"method for {type(model).__name__}")
+    check_names([init], ["search", "random"], "init")
+    check_whole("num_chains", num_chains, 1)
+    check_whole("seed", seed, 0)
+    settings = _SETTINGS[method]() if isinstance(method, str) else method
+    sampler, prepare, default_schedule = entry.methods[settings.name]
+
+    data = model.read(data)
+    model = model.resolve(data)
+    schedule = _schedule(
+        default_schedule(data),
+        init == "search",
+        num_warmup=num_warmup,
+        num_samples=num_samples,
+        thinning=thinning,
+        num_snapshots=settings.num_snapshots,
+    )
+    record = {"method": name, **asdict(settings), **schedule._asdict()} | {
+        "num_chains": int(num_chains),
+        "init": init,
+        "seed": int(seed),
+        "dtype": jnp.result_type(float).name,
+        "device": jax.devices()[0].device_kind,
+        "versions": {package: version(package) for package in ("polyax", "jax", "numpyro")},
+    }
+    arrays, prior = prepare(model, data, settings)
+
+    console = Console(stderr=True)
+    shown = progress_bar and (console.is_terminal or console.is_jupyter)
+    with Progress(console=console, transient=True, disable=not shown) as bar:
+        title = f"{type(model).__name__}, {num_chains} × {schedule.num_sweeps} sweeps"
+        task = bar.add_task(title, total=num_chains * schedule.num_sweeps)
+        chains = run_chains(
+            sampler, arrays, [prior] * num_chains, schedule, seed, lambda n: bar.advance(task, n)
+        )
+
+    result = entry.fit.from_chains(model, data, chains, schedule, record)
+    if len(drift := result.drift()):
+        warnings.warn(
+            f"{drift['chain'].nunique()} of {num_chains} chains had not settled: see fit.drift(). "
+            f"Fit again with a longer warm-up, such as num_warmup={4 * max(schedule.num_warmup, 100)}",
+            DriftWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Read a fit that `Fit.save` wrote. No code in the file is run."""
+    tree = storage.read(path)
+    return _entry(from_spec(json.loads(tree.attrs["model"]))).fit(tree)

@@ -1,0 +1,87 @@
+"""What the driver needs to know of a sampler."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jaxtyping import Array, Float, Int
+
+from polyax.distributions.uniform import Key
+
+Variables = dict[str, Array]
+Index = Int[Array, ""]
+Fraction = Float[Array, ""]
+
+
+class Schedule(NamedTuple):
+    """A chain's length. The first ``num_heuristic`` of the warm-up sweeps are not exact."""
+
+    num_warmup: int
+    num_samples: int
+    thinning: int = 1
+    num_heuristic: int = 0
+    num_snapshots: int = 0
+
+    @property
+    def num_sweeps(self) -> int:
+        return self.num_warmup + self.num_samples * self.thinning
+
+
+class Observation(NamedTuple):
+    """What a draw leaves behind: every value of the small variables, and means of the large."""
+
+    small: Variables
+    large: Variables
+
+
+class Search(NamedTuple):
+    """A heuristic that reaches the posterior sooner than exact sweeps do.
+
+    Attributes
+    ----------
+    start
+        ``(key, data, prior) -> guess``, at random.
+    improve
+        ``(key, guess, data, prior, fraction) -> guess``, with the fraction rising from 0 to 1.
+    """
+
+    start: Callable[[Key, Any, Any], Any]
+    improve: Callable[[Key, Any, Any, Any, Fraction], Any]
+
+
+class Sampler(NamedTuple):
+    """Pure functions over a state. Data and priors are their arguments, so they compile once.
+
+    Attributes
+    ----------
+    init
+        ``(key, guess, data, prior) -> state``. The guess is None if there is no search.
+    sweep
+        ``(key, state, data, prior, index) -> state``. It leaves the posterior invariant, whatever
+        the index, which lets costly blocks run on some sweeps only.
+    observe
+        ``(state, data, prior) -> Observation``.
+    snapshot
+        ``(key, state, data, prior) ->`` one draw of the large variables.
+    """
+
+    init: Callable[[Key, Any, Any, Any], Any]
+    sweep: Callable[[Key, Any, Any, Any, Index], Any]
+    observe: Callable[[Any, Any, Any], Observation]
+    snapshot: Callable[[Key, Any, Any, Any], Variables] | None = None
+    search: Search | None = None
+
+
+class Method(NamedTuple):
+    """A sampler, with what is done for it on the host.
+
+    Attributes
+    ----------
+    prepare
+        ``(resolved model, data, settings) -> (data, prior)``, as the sampler takes them.
+    default_schedule
+        ``data -> Schedule``. A longer or shorter warm-up keeps its share of heuristic sweeps.
+    """
+
+    sampler: Sampler
+    prepare: Callable[[Any, Any, Any], tuple[Any, Any]]
+    default_schedule: Callable[[Any], Schedule]

@@ -1,0 +1,135 @@
+"""Blocked Gibbs for the correlated topic model, with Pólya-Gamma augmentation."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from numpyro.distributions import Gamma
+
+from polyax.data import Corpus
+from polyax.distributions import NormalInverseWishart
+from polyax.distributions.uniform import Key, draw_normal_and_uniform
+from polyax.inference.blocks.labels import Allocation, Topics, draw_labels
+from polyax.inference.blocks.logits import (
+    CentredNormal,
+    Logits,
+    draw_centred_normal,
+    draw_softmax_logits,
+)
+from polyax.inference.blocks.topics import TopicState, draw_topics, expected_topics
+from polyax.inference.sampler import (
+    Index,
+    Method,
+    Observation,
+    Sampler,
+    Schedule,
+    Search,
+    Variables,
+)
+from polyax.inference.settings import Gibbs
+from polyax.inference.tokens import Tokens, lay_out
+from polyax.inference.topics import search
+from polyax.inference.topics.common import default_sweeps, observe_topics, traced
+from polyax.inference.topics.search import Concentrations, Guess
+from polyax.models import CTM
+
+
+class State(NamedTuple):
+    allocation: Allocation
+    topics: TopicState
+    logits: Logits
+    normal: CentredNormal
+
+
+class Prior(NamedTuple):
+    contrasts: NormalInverseWishart
+    word: Any
+
+
+def prepare(model: CTM, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]:
+    prior = Prior(model.contrast_prior, traced(model.word_concentration))
+    return lay_out(corpus, model.num_topics, settings.chunks), prior
+
+
+def default_schedule(corpus: Corpus) -> Schedule:
+    sweeps = default_sweeps(corpus.num_tokens)
+    return Schedule(2 * sweeps, sweeps, thinning=2, num_heuristic=sweeps)
+
+
+def _as_lda(tokens: Tokens, prior: Prior) -> Concentrations:
+    """The search fits LDA, which is quicker, with an α that it estimates for each topic."""
+    return Concentrations(Gamma(1.0, 1.0).expand([tokens.num_topics]), prior.word)
+
+
+def init(key: Key, guess: Guess, tokens: Tokens, prior: Prior) -> State:
+    allocation, alpha, beta = guess
+    # Σ moves slowly, so start the logits of unused topics with about the spread that they will have.
+    counts = allocation.doc_topic
+    noise = draw_normal_and_uniform(key, counts.shape)[0] * jax.lax.rsqrt(counts + 0.5)
+    logits = jnp.log(counts + 0.5 * alpha + 0.02) + noise
+    logits = logits - logits.mean(axis=1, keepdims=True)
+    # The first sweep draws the normal before it uses it.
+    zeros = jnp.zeros((tokens.num_topics,) * 2)
+    topics = TopicState(expected_topics(allocation.word_topic, beta), beta)
+    return State(allocation, topics, logits, CentredNormal(zeros[0], zeros, zeros))
+
+
+def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) -> State:
+    """One scan of the correlated topic model (Chen et al. 2013)."""
+    keys, chunk = jax.random.split(key, 4), tokens.chunks.documents
+    counts = draw_labels(keys[0], tokens, jax.nn.softmax(state.logits), state.topics.probs)
+    topics = draw_topics(
+        keys[1], state.topics, counts.word_topic, prior.word, tokens.capacity, index
+    )
+    normal = draw_centred_normal(keys[2], prior.contrasts, state.logits)
+    logits = draw_softmax_logits(keys[3], state.logits, counts.doc_topic, normal, chunk)
+    return State(counts, topics, logits, normal)
+
+
+def observe(state: State, tokens: Tokens, prior: Prior) -> Observation:
+    seen = observe_topics(state.allocation, state.topics, jax.nn.softmax(state.logits), prior.word)
+    scale = jnp.sqrt(jnp.diagonal(state.normal.covariance))
+    correlation = jnp.clip(state.normal.covariance / jnp.outer(scale, scale), -1, 1)
+    correlation = jnp.fill_diagonal(correlation, 1, inplace=False)
+    seen.small.update(logit_mean=state.normal.mean, logit_scale=scale, correlation=correlation)
+    return seen
+
+
+def snapshot(key: Key, state: State, tokens: Tokens, prior: Prior) -> Variables:
+    return {"topic_word": state.topics.probs, "doc_topic": jax.nn.softmax(state.logits)}
+
+
+SAMPLER = Sampler(
+    init,
+    sweep,
+    observe,
+    snapshot,
+    Search(
+        lambda key, tokens, prior: search.start(key, tokens, _as_lda(tokens, prior)),
+        lambda key, guess, tokens, prior, fraction: search.improve(
+            key, guess, tokens, _as_lda(tokens, prior), fraction
+        ),
+    ),
+)
+GIBBS = Method(SAMPLER, prepare, default_schedule)
+
+
+class Known(NamedTuple):
+    """What is held fixed while the proportions of new documents are inferred."""
+
+    topics: Topics
+    normal: CentredNormal
+
+
+def _sweep_new(key: Key, logits: Logits, tokens: Tokens, known: Known, index: Index) -> Logits:
+    label_key, logit_key = jax.random.split(key)
+    counts = draw_labels(label_key, tokens, jax.nn.softmax(logits), known.topics).doc_topic
+    return draw_softmax_logits(logit_key, logits, counts, known.normal, tokens.chunks.documents)
+
+
+NEW_DOCUMENTS = Sampler(
+    # Equal proportions give every topic that suits a document some of its tokens at once.
+    init=lambda key, _, tokens, known: jnp.zeros((len(tokens.lengths), tokens.num_topics)),
+    sweep=_sweep_new,
+    observe=lambda logits, *_: Observation({}, {"doc_topic": jax.nn.softmax(logits)}),
+)

@@ -1,0 +1,112 @@
+"""Blocked Gibbs for LDA: φ is drawn, and θ is integrated out."""
+
+from typing import NamedTuple
+
+import jax
+from jax import lax
+from jaxtyping import Array, Float
+
+from polyax.data import Corpus
+from polyax.distributions import draw_dirichlet
+from polyax.distributions.uniform import Key
+from polyax.inference.blocks.concentration import draw_concentration, is_due
+from polyax.inference.blocks.labels import (
+    Allocation,
+    Proportions,
+    Topics,
+    draw_labels_collapsed,
+    random_allocation,
+)
+from polyax.inference.blocks.topics import TopicState, draw_topics, expected_topics
+from polyax.inference.sampler import (
+    Index,
+    Method,
+    Observation,
+    Sampler,
+    Schedule,
+    Search,
+    Variables,
+)
+from polyax.inference.settings import Gibbs
+from polyax.inference.tokens import Tokens, lay_out
+from polyax.inference.topics import search
+from polyax.inference.topics.common import default_sweeps, observe_topics, traced
+from polyax.inference.topics.search import Concentrations, Guess
+from polyax.models import LDA
+from polyax.models.hyperparameters import is_learnt
+
+
+class State(NamedTuple):
+    allocation: Allocation
+    topics: TopicState
+    doc_concentration: Float[Array, "*topic"]
+
+
+def prepare(model: LDA, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Concentrations]:
+    prior = Concentrations(traced(model.doc_concentration), traced(model.word_concentration))
+    return lay_out(corpus, model.num_topics, settings.chunks), prior
+
+
+def default_schedule(corpus: Corpus) -> Schedule:
+    sweeps = default_sweeps(corpus.num_tokens)
+    return Schedule(sweeps * 3 // 4, sweeps // 4, thinning=1, num_heuristic=sweeps * 3 // 5)
+
+
+def init(key: Key, guess: Guess, tokens: Tokens, prior: Concentrations) -> State:
+    allocation, alpha, beta = guess
+    return State(allocation, TopicState(expected_topics(allocation.word_topic, beta), beta), alpha)
+
+
+def sweep(key: Key, state: State, tokens: Tokens, prior: Concentrations, index: Index) -> State:
+    """One scan of the partially collapsed sampler (Magnusson et al. 2018)."""
+    keys, alpha, size = jax.random.split(key, 3), state.doc_concentration, tokens.capacity
+    counts = draw_labels_collapsed(keys[0], tokens, state.allocation, alpha, state.topics.probs)
+    topics = draw_topics(keys[1], state.topics, counts.word_topic, prior.word, size, index)
+    if is_learnt(prior.doc):
+        alpha = lax.cond(
+            is_due(index),
+            lambda a: draw_concentration(keys[2], a, prior.doc, counts.doc_topic, size, axis=1),
+            lambda a: a,
+            alpha,
+        )
+    return State(counts, topics, alpha)
+
+
+def _expected_proportions(allocation: Allocation, alpha: Array) -> Proportions:
+    weights = allocation.doc_topic + alpha
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def observe(state: State, tokens: Tokens, prior: Concentrations) -> Observation:
+    allocation, topics, alpha = state
+    seen = observe_topics(allocation, topics, _expected_proportions(allocation, alpha), prior.word)
+    if is_learnt(prior.doc):
+        seen.small["doc_concentration"] = alpha
+    return seen
+
+
+def snapshot(key: Key, state: State, tokens: Tokens, prior: Concentrations) -> Variables:
+    proportions = draw_dirichlet(key, state.allocation.doc_topic + state.doc_concentration)
+    return {"topic_word": state.topics.probs, "doc_topic": proportions}
+
+
+SAMPLER = Sampler(init, sweep, observe, snapshot, Search(search.start, search.improve))
+GIBBS = Method(SAMPLER, prepare, default_schedule)
+
+
+class Known(NamedTuple):
+    """What is held fixed while the proportions of new documents are inferred."""
+
+    topics: Topics
+    doc_concentration: Float[Array, "*topic"]
+
+
+NEW_DOCUMENTS = Sampler(
+    init=lambda key, _, tokens, known: random_allocation(key, tokens),
+    sweep=lambda key, state, tokens, known, _: draw_labels_collapsed(
+        key, tokens, state, known.doc_concentration, known.topics
+    )._replace(word_topic=state.word_topic),
+    observe=lambda state, _, known: Observation(
+        {}, {"doc_topic": _expected_proportions(state, known.doc_concentration)}
+    ),
+)

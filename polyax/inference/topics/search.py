@@ -1,0 +1,107 @@
+"""The warm-up heuristic that topic models share. None of its sweeps is kept.
+
+It is the fully collapsed sampler of LDA, run many tokens at a time with each topic's total held
+for a sweep. That mixes better than drawing φ, and needs no gamma draws. It starts with a large β,
+so that words change topic freely, and lowers it: that finds better modes than a fixed β does.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+from numpyro.distributions import biject_to
+
+from polyax.distributions.categorical import Read
+from polyax.distributions.uniform import Key
+from polyax.inference.blocks.labels import (
+    Allocation,
+    complete_allocation,
+    random_allocation,
+    scan_labels,
+)
+from polyax.inference.blocks.topics import add_concentration
+from polyax.inference.sampler import Fraction
+from polyax.inference.tokens import Tokens
+from polyax.models.hyperparameters import is_learnt, shape_of
+
+
+class Concentrations(NamedTuple):
+    """Each is an array if it is fixed, and its prior if it is learnt."""
+
+    doc: Any
+    word: Any
+
+
+class Guess(NamedTuple):
+    allocation: Allocation
+    doc_concentration: Float[Array, "*topic"]
+    word_concentration: Float[Array, "*word"]
+
+
+def _starting_value(prior: Any, usual: float) -> Array:
+    if not is_learnt(prior):
+        return jnp.asarray(prior, float)
+    value = jnp.full(shape_of(prior), usual, float)
+    return jnp.where(prior.support(value), value, biject_to(prior.support)(jnp.zeros_like(value)))
+
+
+def start(key: Key, tokens: Tokens, prior: Concentrations) -> Guess:
+    """Label the tokens at random."""
+    alpha, beta = _starting_value(prior.doc, 0.1), _starting_value(prior.word, 0.01)
+    return Guess(random_allocation(key, tokens), alpha, beta)
+
+
+def _estimate(value: Array, prior: Any, counts: Int[Array, "row column"], axis: int) -> Array:
+    """Take a step of the fixed point for a learnt concentration (Minka 2000), roughly."""
+    if not is_learnt(prior):
+        return value
+
+    def tables(n: Array, a: Array) -> Array:
+        return jnp.where(n > 0, 1 + a * jnp.log((a + n - 0.5) / (a + 0.5)), 0)
+
+    spread = jnp.expand_dims(value, 1 - axis) if value.ndim else value
+    used = tables(counts, spread).sum(axis=1 - axis)
+    mass = jnp.broadcast_to(value, used.shape).sum()
+    rate = tables(counts.sum(axis=axis), mass).sum() / mass
+    # The bounds stop a topic from dying early, and the flat counts of a random start from lasting.
+    estimate = jnp.clip(((used if value.ndim else used.mean()) + 1e-3) / rate, 0.01 / len(used), 1)
+    return jnp.where(prior.support(estimate), estimate, value)
+
+
+def improve(
+    key: Key, guess: Guess, tokens: Tokens, prior: Concentrations, fraction: Fraction
+) -> Guess:
+    """Take one sweep, ``fraction`` of the way through the annealing."""
+    old, alpha, beta = guess
+    short_key, long_key = jax.random.split(key)
+    density = tokens.lengths.sum() / old.word_topic.size
+    heat = 0.15 * jnp.sqrt(density) / 6**fraction
+    # On this coarse grid adding 1 is exact, so the order of a GPU's additions cannot matter.
+    words = add_concentration(old.word_topic, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
+    words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)
+    scale = 1 / words.sum(axis=0, keepdims=True)
+
+    def weight(read: Read, counts: list[Array], documents: Array, ids: Array) -> Array:
+        smoothing = read(alpha[None], None) if alpha.ndim else alpha
+        return (read(counts[0], documents) + smoothing) * read(scale, None) * read(counts[1], ids)
+
+    labels, (doc_topic, words) = scan_labels(
+        short_key, tokens.short, tokens.num_topics, weight, old.labels, [old.doc_topic, words]
+    )
+
+    def long_proportions() -> Array:
+        return doc_topic[tokens.long_documents] + alpha
+
+    new = complete_allocation(long_key, tokens, labels, doc_topic, long_proportions, words * scale)
+    # Early counts are too smooth to say anything of the concentrations.
+    return lax.cond(
+        fraction > 0.3,
+        lambda: Guess(
+            new,
+            _estimate(alpha, prior.doc, new.doc_topic, axis=1),
+            _estimate(beta, prior.word, new.word_topic, axis=0),
+        ),
+        lambda: Guess(new, alpha, beta),
+    )

@@ -1,0 +1,65 @@
+"""A fitted correlated topic model."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpyro.diagnostics import effective_sample_size
+
+from polyax.distributions.logistic_normal import contrast_basis
+from polyax.inference.blocks.logits import CentredNormal
+from polyax.inference.topics import ctm
+from polyax.results.topics import TopicFit
+
+
+class CTMFit(TopicFit):
+    """A fitted `polyax.models.CTM`.
+
+    Means, scales and correlations are those of the centred log-ratios, log θ_k − mean_j log θ_j.
+    These sum to 0, so K unrelated topics of equal spread have correlation −1 / (K − 1), not 0.
+    """
+
+    _new_documents = ctm.NEW_DOCUMENTS
+
+    def _covariance(self, chain: int) -> xr.DataArray:
+        draws = self.posterior.isel(chain=chain, drop=True).astype(float)
+        scale = draws["logit_scale"]
+        return (draws["correlation"] * scale * scale.rename(topic="other_topic")).mean("draw")
+
+    @property
+    def covariance(self) -> xr.DataArray:
+        """The posterior mean covariance of the centred log-ratios."""
+        return self._covariance(self.reference_chain).rename("covariance")
+
+    @property
+    def correlation(self) -> xr.DataArray:
+        """The posterior mean correlation of the centred log-ratios."""
+        return (
+            self.posterior["correlation"].isel(chain=self.reference_chain, drop=True).mean("draw")
+        )
+
+    def correlations(self, prob: float = 0.9) -> pd.DataFrame:
+        """Give each pair of topics, most positively correlated first, with a central interval.
+
+        The draws are the reference chain's. ``mcse`` is the Monte Carlo error of the mean.
+        """
+        if not 0 < prob < 1:
+            raise ValueError(f"prob must lie between 0 and 1, not {prob}")
+        first, second = np.triu_indices(self.model.num_topics, 1)
+        draws = self.posterior["correlation"].values[self.reference_chain][:, first, second]
+        draws = draws.astype(float)
+        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            size = effective_sample_size(draws[None]) if len(draws) > 3 else np.nan
+            error = draws.std(axis=0) / np.sqrt(size)
+        table = pd.DataFrame(
+            {"mean": draws.mean(axis=0), "lower": lower, "upper": upper, "mcse": error},
+            pd.MultiIndex.from_arrays([first, second], names=["topic", "other_topic"]),
+        )
+        return table.sort_values("mean", ascending=False)
+
+    def _known(self, chain: int) -> ctm.Known:
+        basis, covariance = contrast_basis(self.model.num_topics), self._covariance(chain).values
+        precision = basis.T @ np.linalg.solve(basis @ covariance @ basis.T, basis)
+        mean = self.posterior["logit_mean"][chain].mean("draw").values
+        topics = self.means["topic_word"].values[chain].T
+        return ctm.Known(topics, CentredNormal(mean, covariance, precision))
