@@ -56,6 +56,7 @@ def log_density(x: Batch, b: Batch, c: Batch) -> Batch:
     # log cosh(u) − log cosh(c/2), on the right branch because Re u > 0.
     log_ratio = gap + jnp.log((1 + jnp.exp(-2 * u)) / (1 + jnp.exp(-2 * half_c)))
     exponent = 2 * x[..., None] * gap * (u + half_c) - b[..., None] * log_ratio
-    peak = lax.stop_gradient(exponent[..., 0].real)
+    peak = lax.stop_gradient(exponent.real.max(axis=-1))
     integral = (w * jnp.exp(exponent - peak[..., None])).real.sum(axis=-1)
-    return peak + jnp.log(4 / math.pi * step * integral)
+    # Millions of log units into a tail the phases are rounding error, and the peak is the answer.
+    return peak + jnp.log(4 / math.pi * step * jnp.maximum(integral, 1e-10 * centre))

@@ -95,7 +95,7 @@ def draw_by_series(key: Key, b: Batch, c: Batch) -> Batch:
     s1, s2, s3 = tail_sums(jnp.minimum(c, LARGE_TILT), terms)
     large = c >= LARGE_TILT
     # All three are for b = 1. The inverse Gaussian's third cumulant is 3 variance² / mean.
-    mean = jnp.where(large, 0.5 / c, 1.5 * s2 * (s2 / s3))
+    mean = jnp.where(large, jnp.tanh(c / 2) / (2 * c), 1.5 * s2 * (s2 / s3))
     dispersion = jnp.where(large, 2 / c, s2 / mean**2)
     shift = jnp.where(large, 0, s1 - mean)
     tail = b * (shift + _draw_inverse_gaussian(tail_key, mean, dispersion / jnp.maximum(b, 1)))

@@ -16,8 +16,8 @@ from polyax.models.hyperparameters import elementwise, is_learnt
 def traced(hyperparameter: Any) -> Any:
     """Give a hyperparameter one form as an argument, so that no new value of it recompiles."""
     if is_learnt(hyperparameter):
-        return jax.tree.map(lambda x: np.asarray(x, float), elementwise(hyperparameter))
-    return np.asarray(hyperparameter, float)
+        return jax.tree.map(lambda x: np.array(x, float), elementwise(hyperparameter))
+    return np.array(hyperparameter, float)
 
 
 def default_sweeps(num_tokens: int) -> int:

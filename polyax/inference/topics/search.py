@@ -77,7 +77,7 @@ def improve(
     old, alpha, beta = guess
     short_key, long_key = jax.random.split(key)
     density = tokens.lengths.sum() / old.word_topic.size
-    heat = 0.15 * jnp.sqrt(density) / 6**fraction
+    heat = jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6**fraction
     # On this coarse grid adding 1 is exact, so the order of a GPU's additions cannot matter.
     words = add_concentration(old.word_topic, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
     words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)

@@ -1,0 +1,82 @@
+"""The correctness suite's table. A sampler joins the suite by adding a row to `CASES`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpyro import distributions as dist
+
+import polyax as px
+from polyax.inference.blocks import logits, topics
+from polyax.inference.topics import lda
+from tests.correctness import topic_models
+
+
+class Case(NamedTuple):
+    """
+    joint
+        ``model -> Joint``: how to go between the program's sites and the sampler's state.
+    data, exact
+        A tiny data set, and ``(model, data) -> {variable: (mean, standard error)}`` on it.
+    planted
+        A module, the name of a function in it, and how to spoil that function.
+    """
+
+    model: px.models.Model
+    joint: Callable
+    data: Any
+    exact: Callable
+    planted: tuple[Any, str, Callable]
+
+
+def count_off_by_one(draw):
+    return lambda key, tokens, old, alpha, probs: draw(key, tokens, old, alpha + 1, probs)
+
+
+def mean_for_draw(_):
+    """Use the mean in place of a draw."""
+    return lambda key, weights, axis: weights / weights.sum(axis=axis)
+
+
+def dropped_prior_mean(draw):
+    return lambda key, odds, successes, trials, mean, precision: draw(
+        key, odds, successes, trials, 0 * mean, precision
+    )
+
+
+COUNTS = np.array([[3, 1, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 1, 0]])
+LOGIT_PRIOR = px.distributions.NormalInverseWishart(
+    np.array([0.5, 0.0, -0.5]), 2.0, 9.0, np.array([[9.0, 3, -2], [3, 6, 0], [-2, 0, 12]])
+)
+
+CASES = {
+    "LDA": Case(
+        px.models.LDA(
+            3,
+            doc_concentration=dist.Gamma(np.array([2.0, 3.0, 4.0]), 5.0),
+            word_concentration=dist.Gamma(3.0, 6.0),
+        ),
+        topic_models.lda_joint,
+        COUNTS,
+        topic_models.enumerate_lda,
+        (lda, "draw_labels_collapsed", count_off_by_one),
+    ),
+    "LDA, shared alpha and a beta for each word": Case(
+        px.models.LDA(
+            2,
+            doc_concentration=dist.Uniform(0.2, 1.5),
+            word_concentration=dist.LogNormal(-0.7, 0.5).expand([4]),
+        ),
+        topic_models.lda_joint,
+        COUNTS,
+        topic_models.enumerate_lda,
+        (topics, "draw_dirichlet", mean_for_draw),
+    ),
+    "CTM": Case(
+        px.models.CTM(3, logit_prior=LOGIT_PRIOR, word_concentration=dist.Gamma(6.0, 6.0)),
+        topic_models.ctm_joint,
+        3 * COUNTS,
+        topic_models.ctm_by_nuts,
+        (logits, "draw_log_odds", dropped_prior_mean),
+    ),
+}

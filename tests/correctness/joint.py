@@ -1,0 +1,57 @@
+"""The joint-distribution test (Geweke 2004), for any model.
+
+Many independent replicates start from the prior, then alternate fresh data from the model's program
+with the production sweep. A right sampler leaves every statistic's distribution as it was.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpyro import handlers
+
+from tests.standard_errors import z_scores
+
+
+class Joint(NamedTuple):
+    """
+    arguments
+        For the program, without the observations.
+    observed
+        The name of the observed site.
+    advance
+        ``(key, sites) -> latent sites``: rebuild the state and the data, and run some sweeps.
+    statistics
+        ``sites -> {name: array}``, with some that depend on the data.
+    """
+
+    arguments: dict[str, Any]
+    observed: str
+    advance: Callable
+    statistics: Callable
+
+
+def largest_z_scores(model, joint, replicates=6000, rounds=4):
+    def simulate(key, latent):
+        program = handlers.substitute(handlers.seed(model.program, key), data=latent)
+        trace = handlers.trace(program).get_trace(**joint.arguments)
+        return {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
+
+    def alternate(sites, key):
+        data_key, sweep_key = jax.random.split(key)
+        latent = {name: x for name, x in sites.items() if name != joint.observed}
+        sites = simulate(data_key, latent)
+        return sites | joint.advance(sweep_key, sites), None
+
+    def replicate(key):
+        start_key, key = jax.random.split(key)
+        before = simulate(start_key, {})
+        after, _ = jax.lax.scan(alternate, before, jax.random.split(key, rounds))
+        return joint.statistics(before), joint.statistics(after)
+
+    keys = jax.random.split(jax.random.key(0, impl="philox4x32"), replicates)
+    before, after = jax.jit(lambda keys: jax.lax.map(replicate, keys))(keys)
+    for name in before:
+        assert np.mean(before[name] != after[name]) > 0.5, f"{name} hardly moves"
+    return {name: np.abs(z_scores(after[name] - before[name])).max() for name in before}

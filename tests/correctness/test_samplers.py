@@ -1,0 +1,56 @@
+"""Every sampler passes the joint-distribution test, matches an exact answer, and can fail."""
+
+import jax
+import numpy as np
+import pytest
+
+import polyax as px
+from tests.correctness import topic_models
+from tests.correctness.cases import CASES, COUNTS
+from tests.correctness.joint import largest_z_scores
+from tests.standard_errors import LIMIT, mean_and_error
+
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+def test_every_registered_model_has_a_row():
+    from polyax.api import REGISTRY
+
+    assert {type(case.model) for case in CASES.values()} == set(REGISTRY)
+
+
+@each_case
+def test_the_sweep_keeps_the_joint_distribution(case):
+    scores = largest_z_scores(case.model, case.joint(case.model))
+    assert all(score < LIMIT for score in scores.values()), scores
+
+
+@each_case
+def test_a_planted_error_is_caught(case, monkeypatch):
+    module, name, spoil = case.planted
+    monkeypatch.setattr(module, name, spoil(getattr(module, name)))
+    assert max(largest_z_scores(case.model, case.joint(case.model)).values()) > LIMIT
+
+
+def assert_matches(fit, answers):
+    compared = [name for name in answers if name in fit.posterior]
+    assert len(compared) >= 2
+    for name in compared:
+        draws = fit.posterior[name].values
+        mean, error = mean_and_error(draws.reshape(*draws.shape[:2], -1).mean(axis=2))
+        assert abs(mean - answers[name][0]) < LIMIT * np.hypot(error, answers[name][1]), name
+
+
+@each_case
+def test_the_fit_matches_an_exact_answer_in_float64(case):
+    with jax.enable_x64(True):
+        fit = px.fit(case.model, case.data, num_warmup=200, num_samples=10_000, thinning=2)
+        assert fit.topic_word.dtype == np.float64
+        assert_matches(fit, case.exact(case.model, case.data))
+
+
+@pytest.mark.parametrize("method", ["gibbs", topic_models.TINY], ids=["one lane", "tiny chunks"])
+def test_lda_with_fixed_sparse_priors_matches_enumeration(method):
+    model = px.models.LDA(3, doc_concentration=np.array([0.1, 0.3, 0.9]), word_concentration=0.03)
+    fit = px.fit(model, COUNTS, method=method, num_warmup=200, num_samples=20_000, thinning=5)
+    assert_matches(fit, topic_models.enumerate_lda(model, COUNTS))

@@ -1,0 +1,203 @@
+"""What the correctness suite needs to know of topic models."""
+
+import itertools
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.infer import MCMC, NUTS
+from scipy import special
+
+import polyax as px
+from polyax.distributions.logistic_normal import contrast_basis
+from polyax.inference.blocks.labels import Allocation
+from polyax.inference.blocks.logits import CentredNormal
+from polyax.inference.blocks.topics import TopicState
+from polyax.inference.topics import ctm, lda
+from tests.correctness.joint import Joint
+from tests.standard_errors import mean_and_error
+
+# With these chunks one document is empty, one is long, one straddles two lanes, and all is padded.
+LENGTHS, NUM_WORDS = np.array([3, 0, 11, 4, 1, 5]), 4
+TINY = px.inference.Gibbs(chunks=px.inference.Chunks(lanes=3, steps=2, documents=4))
+
+
+def _topic_joint(model, method, to_state, from_state, statistics):
+    # Giving each token a word of its own shows where the production layout puts it.
+    owners = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
+    places, prior = method.prepare(model, px.data.Corpus(np.eye(len(LENGTHS))[owners].T), TINY)
+    assert places.long is not None
+    size = model.num_topics
+
+    def advance(key, sites):
+        keys = jax.random.split(key, 4)
+        cells = jnp.repeat(
+            jnp.arange(sites["counts"].size), sites["counts"].ravel().astype(int), total_repeat_length=len(owners)
+        )
+        words = cells % NUM_WORDS
+        weights = sites["doc_topic"][owners] * sites["topic_word"].T[words]
+        labels = jax.random.categorical(keys[0], jnp.log(weights)).astype(jnp.int32)
+
+        def place(values, padding, grid):
+            return jnp.append(values, padding).astype(jnp.int32)[grid.words]
+
+        def count(rows, length):
+            return jnp.zeros((length, size), jnp.int32).at[rows, labels].add(1)
+
+        short, long = (
+            grid._replace(words=place(words, NUM_WORDS, grid)) for grid in (places.short, places.long)
+        )
+        tokens = replace(places, short=short, long=long, num_words=NUM_WORDS)
+        allocation = Allocation(
+            place(labels, 0, places.short), count(owners, len(LENGTHS)), count(words, NUM_WORDS)
+        )
+        topics = TopicState(sites["topic_word"].T, sites["word_concentration"])
+
+        def sweep(index, state):
+            return method.sampler.sweep(jax.random.fold_in(keys[1], index), state, tokens, prior, index)
+
+        # Sweep 5 learns the concentrations and the others hold them. Either kind may come last.
+        stop = 6 + jax.random.bernoulli(keys[3])
+        state = jax.lax.fori_loop(4, stop, sweep, to_state(allocation, topics, sites))
+        drawn = method.sampler.snapshot(keys[2], state, tokens, prior)
+        return from_state(state) | {
+            "topic_word": drawn["topic_word"].T,
+            "doc_topic": drawn["doc_topic"],
+            "word_concentration": state.topics.concentration,
+        }
+
+    def all_statistics(sites):
+        theta, phi, beta = sites["doc_topic"], sites["topic_word"], sites["word_concentration"]
+        return statistics(sites) | {
+            "theta": theta,
+            "theta squared": theta**2,
+            "phi": phi,
+            "phi squared": (phi**2).sum(axis=1),
+            "log beta": jnp.log(beta),
+            "beta by phi": jnp.log(beta).mean() * (phi**2).sum(),
+            "fit to the data": (sites["counts"] * (theta @ phi)).sum(axis=1)[LENGTHS > 0],
+        }
+
+    return Joint({"lengths": LENGTHS, "num_words": NUM_WORDS}, "counts", advance, all_statistics)
+
+
+def lda_joint(model):
+    def statistics(sites):
+        logs = jnp.log(sites["doc_concentration"])
+        return {
+            "log alpha": logs,
+            "log alpha squared": logs**2,
+            "alpha by theta": logs * (sites["doc_topic"] ** 2).sum(axis=0),
+        }
+
+    return _topic_joint(
+        model,
+        lda.GIBBS,
+        lambda allocation, topics, sites: lda.State(allocation, topics, sites["doc_concentration"]),
+        lambda state: {"doc_concentration": state.doc_concentration},
+        statistics,
+    )
+
+
+def ctm_joint(model):
+    basis = contrast_basis(model.num_topics)
+
+    def to_state(allocation, topics, sites):
+        covariance = sites["contrast_covariance"]
+        normal = CentredNormal(
+            sites["contrast_mean"] @ basis,
+            basis.T @ covariance @ basis,
+            basis.T @ jnp.linalg.inv(covariance) @ basis,
+        )
+        return ctm.State(allocation, topics, sites["contrasts"] @ basis, normal)
+
+    def from_state(state):
+        return {
+            "contrasts": state.logits @ basis.T,
+            "contrast_mean": basis @ state.normal.mean,
+            "contrast_covariance": basis @ state.normal.covariance @ basis.T,
+        }
+
+    def statistics(sites):
+        mean, covariance = sites["contrast_mean"], sites["contrast_covariance"]
+        gaps = sites["contrasts"] - mean
+        return {
+            "mean": mean,
+            "mean squared": jnp.log1p(mean**2),
+            "covariance": jnp.arcsinh(covariance),
+            "distance": (gaps @ jnp.linalg.inv(covariance) * gaps).sum(axis=1),
+        }
+
+    return _topic_joint(model, ctm.GIBBS, to_state, from_state, statistics)
+
+
+def _log_dirichlet_multinomial(counts, a):
+    """Of ordered labels, summed over vectors: for each labelling and each draw of a."""
+    rising = special.gammaln(a[:, :, None] + np.arange(counts.sum(axis=(1, 2)).max() + 1))
+    total = special.gammaln(a.sum(axis=1)[:, None] + np.arange(rising.shape[-1]))
+    rising, total = rising - rising[..., :1], total - total[:, :1]
+    # Many labellings have the same counts.
+    distinct, inverse = np.unique(counts, axis=0, return_inverse=True)
+    logs = [
+        rising[:, np.arange(a.shape[1]), n].sum(axis=(1, 2)) - total[:, n.sum(axis=1)].sum(axis=1)
+        for n in distinct
+    ]
+    return np.array(logs), inverse
+
+
+def enumerate_lda(model, counts):
+    """Sum over every labelling. Learnt concentrations are integrated over draws from their priors."""
+    size = model.num_topics
+    documents, words = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
+    labels = np.eye(size, dtype=int)[list(itertools.product(range(size), repeat=len(words)))]
+    doc_topic = np.eye(len(counts), dtype=int)[documents].T @ labels
+    topic_word = labels.mT @ np.eye(counts.shape[1], dtype=int)[words]
+
+    def draws(value, length, batch):
+        if isinstance(value, float | np.ndarray):
+            return np.broadcast_to(value, (1, length))
+        values = np.asarray(value.sample(jax.random.key(batch * 10 + length), (2000,)), float)
+        return np.broadcast_to(values.reshape(2000, -1), (2000, length))
+
+    def side(table, a, statistic):
+        """Each labelling's evidence, and its expectations of the statistic and of mean a."""
+        logs, inverse = _log_dirichlet_multinomial(table, a)
+        weights, distinct = np.exp(logs), np.unique(table, axis=0)
+        values = np.array([statistic(n, (n + a[:, None]) / (n + a[:, None]).sum(-1, keepdims=True)) for n in distinct])
+        evidence = weights.mean(axis=1)
+        means = [(weights * x).mean(axis=1) / evidence for x in (values, a.mean(axis=1))]
+        return evidence[inverse], *(x[inverse] for x in means)
+
+    def batch(number):
+        by_doc, entropy, alpha = side(
+            doc_topic,
+            draws(model.doc_concentration, size, number),
+            lambda _, theta: special.entr(theta).sum(axis=2).mean(axis=1),
+        )
+        by_word, log_probability, beta = side(
+            topic_word,
+            draws(model.word_concentration, counts.shape[1], number),
+            lambda n, phi: (n * np.log(phi)).sum(axis=(1, 2)) / len(words),
+        )
+        values = [entropy, log_probability, alpha, beta]
+        return np.average(values, axis=1, weights=by_doc * by_word)
+
+    batches = np.array([batch(number) for number in range(10)])
+    names = ["doc_entropy", "word_log_probability", "doc_concentration", "word_concentration"]
+    return dict(zip(names, zip(batches.mean(0), batches.std(0, ddof=1) / 10**0.5, strict=True), strict=True))
+
+
+def ctm_by_nuts(model, counts):
+    mcmc = MCMC(NUTS(model.program, target_accept_prob=0.9), num_warmup=500, num_samples=8000, progress_bar=False)
+    mcmc.run(jax.random.key(0), **model.arguments(counts))
+    sites, basis = mcmc.get_samples(), contrast_basis(model.num_topics)
+    covariance = basis.T @ np.asarray(sites["contrast_covariance"]) @ basis
+    scale = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    values = {
+        "doc_entropy": special.entr(np.asarray(sites["doc_topic"])).sum(axis=2).mean(axis=1),
+        "word_concentration": sites["word_concentration"],
+        "logit_scale": scale.mean(axis=1),
+        "correlation": (covariance / scale[:, None] / scale[:, :, None]).mean(axis=(1, 2)),
+    }
+    return {name: mean_and_error(draws[None]) for name, draws in values.items()}
