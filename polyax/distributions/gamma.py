@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from polyax.distributions.fusion import stored
 from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform
 
 # Up to this size, whole rounds cost less than the time it takes to compile sparse ones.
@@ -121,17 +122,12 @@ def refresh_dirichlet(
     A fresh Gamma(Σ concentration) total turns a column into independent gammas. Each is
     offered one round, and keeps its value if that fails, which does not depend on the value.
     """
-
-    def propose(arguments: tuple[Key, Array]) -> Array:
-        key, half = arguments
-        value, slack = propose_gamma(key, half + 1)
-        return jnp.where(slack < 0, value * jnp.exp(slack / half), -1)
-
-    keys = jax.random.split(key, 3)
-    old_total = draw_gamma(keys[2], concentration.sum(axis=0))
-    # A loop keeps the round on flat arrays. Fused into short rows it takes twice as long.
-    halves = jnp.pad(concentration.ravel(), (0, current.size % 2)).reshape(2, -1)
-    proposal = lax.map(propose, (keys[:2], halves)).ravel()[: current.size].reshape(current.shape)
+    total_key, round_key = jax.random.split(key)
+    old_total, flat = draw_gamma(total_key, concentration.sum(axis=0)), concentration.ravel()
+    value, slack = propose_gamma(round_key, flat + 1)
+    # Storing keeps the round on a flat array. Fused into short rows it takes twice as long.
+    proposal = stored(jnp.where(slack < 0, value * jnp.exp(slack / flat), -1))
+    proposal = proposal.reshape(current.shape)
     gammas = jnp.where(proposal < 0, current * old_total, proposal)
     total = gammas.sum(axis=0)
     # Refusing to move to or from a total that may underflow keeps the step reversible.

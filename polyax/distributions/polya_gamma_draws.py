@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from scipy import special
 
 from polyax.distributions.gamma import propose_gamma
+from polyax.distributions.fusion import stored
 from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform, draw_uniform
 
 Batch = Float[Array, "*batch"]
@@ -41,7 +42,6 @@ def tail_sums(c: Batch, terms: Batch | int) -> list[Batch]:
     Subtracting the first terms from the closed forms would cancel. The far terms are a power
     series in c², whose coefficients are values of Hurwitz's zeta function.
     """
-    near = [jnp.where(k > terms, 1 / _rate(k, c), 0) for k in range(1, _EXPLICIT_TERMS + 1)]
     powers = np.arange(7 if c.dtype == jnp.float32 else 14)
     sums = []
     for m in (1, 2, 3):
@@ -49,13 +49,15 @@ def tail_sums(c: Batch, terms: Batch | int) -> list[Batch]:
         total = jnp.zeros_like(c)
         for coefficient in (special.binom(m + powers - 1, powers) * zeta)[::-1].tolist():
             total = coefficient - total * (c / (2 * math.pi)) ** 2
-        sums.append(sum((term**m for term in reversed(near)), total))
+        for k in range(_EXPLICIT_TERMS, 0, -1):
+            total = total + jnp.where(k > terms, 1 / _rate(k, c) ** m, 0)
+        sums.append(total)
     return sums
 
 
 def _draw_inverse_gaussian(key: Key, mean: Batch, dispersion: Batch) -> Batch:
     """Draw with variance ``dispersion * mean**2`` (Michael, Schucany and Haas 1976)."""
-    normal, uniform = draw_normal_and_uniform(key, mean.shape)
+    normal, uniform = stored(draw_normal_and_uniform(key, mean.shape))
     y = dispersion * normal**2 / 2
     # The two roots are mean / ratio and mean * ratio. This form of them does not cancel.
     ratio = 1 + y + jnp.sqrt(y) * jnp.sqrt(2 + y)
@@ -90,9 +92,8 @@ def draw_by_series(key: Key, b: Batch, c: Batch) -> Batch:
     The rest is a shifted inverse Gaussian with the right first three cumulants.
     """
     head_key, tail_key = jax.random.split(as_philox(key))
-    c = jnp.abs(c)
-    terms = num_terms(b, c)
-    s1, s2, s3 = tail_sums(jnp.minimum(c, LARGE_TILT), terms)
+    c, terms = stored((jnp.abs(c), num_terms(b, c)))
+    s1, s2, s3 = stored(tail_sums(jnp.minimum(c, LARGE_TILT), terms))
     large = c >= LARGE_TILT
     # All three are for b = 1. The inverse Gaussian's third cumulant is 3 variance² / mean.
     mean = jnp.where(large, jnp.tanh(c / 2) / (2 * c), 1.5 * s2 * (s2 / s3))

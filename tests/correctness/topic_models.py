@@ -11,7 +11,7 @@ from scipy import special
 
 import polyax as px
 from polyax.distributions.logistic_normal import contrast_basis
-from polyax.inference.blocks.labels import Allocation
+from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.logits import CentredNormal
 from polyax.inference.blocks.topics import TopicState
 from polyax.inference.topics import ctm, lda
@@ -110,7 +110,7 @@ def ctm_joint(model):
             basis.T @ covariance @ basis,
             basis.T @ jnp.linalg.inv(covariance) @ basis,
         )
-        return ctm.State(allocation, topics, sites["contrasts"] @ basis, normal)
+        return ctm.State(Counts(*allocation[1:]), topics, sites["contrasts"] @ basis, normal)
 
     def from_state(state):
         return {

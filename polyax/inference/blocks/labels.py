@@ -1,7 +1,7 @@
 """The topic label of every token. Sweeps of topic models spend most of their time here."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,13 @@ from jaxtyping import Array, Float, Int
 
 from polyax.distributions.categorical import (
     Read,
+    Weights,
     descend,
     partial_sums,
     tree_widths,
     uniforms_per_draw,
 )
+from polyax.distributions.fusion import stored
 from polyax.distributions.gamma import draw_dirichlet
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.tokens import Grid, Tokens
@@ -25,8 +27,15 @@ Topics = Float[Array, "word topic"]
 Proportions = Float[Array, "document topic"]
 
 
+class Counts(NamedTuple):
+    """How many tokens have each label."""
+
+    doc_topic: Int[Array, "document topic"]
+    word_topic: Int[Array, "word topic"]
+
+
 class Allocation(NamedTuple):
-    """The labels of the short documents' tokens, and the counts of all tokens' labels."""
+    """The labels of the short documents' tokens, and the `Counts` of all tokens."""
 
     labels: Labels
     doc_topic: Int[Array, "document topic"]
@@ -40,86 +49,105 @@ def _add(table: Array, rows: Array, columns: Array, amounts: np.ndarray | int) -
     return flat.reshape(table.shape)
 
 
-def _count(rows: Array, labels: Labels, shape: tuple[int, ...]) -> Array:
-    return _add(jnp.zeros(shape, jnp.int32), rows, labels, 1)
+class Tally(NamedTuple):
+    """A table that counts labels by document or by word, as the rows of ``ids`` say.
+
+    A live table already counts the old labels, and leaves out the tokens that are being drawn.
+    Any other just gains the new labels.
+    """
+
+    table: Array
+    ids: Int[Array, "step lane"]
+    live: bool = False
 
 
 def scan_labels(
     key: Key,
     grid: Grid,
-    num_topics: int,
     weight: Callable[[Read, list[Array], Array, Array], Array],
-    labels: Labels,
-    counts: list[Array],
-) -> tuple[Labels, list[Array]]:
-    """Redraw the labels one step at a time, from ``weight(read, counts, documents, words)``.
+    tallies: list[Tally],
+    labels: Labels | None = None,
+) -> tuple[Labels | None, list[Array]]:
+    """Draw labels one step at a time, from ``weight(read, tables, documents, words)``.
 
-    ``counts`` holds none, one or both of the tables by document and by word, in that order. They
-    are kept up to date, and leave out the tokens that are being drawn.
+    Returns the tallies' tables, and the new labels if the old ones were given, as live tallies need.
     """
-    widths, lanes = tree_widths(num_topics), labels.shape[1]
-    uniforms = draw_uniform(key, (len(labels), uniforms_per_draw(widths), lanes))
+    steps, lanes = grid.words.shape
+    widths, keys = tree_widths(tallies[0].table.shape[1]), jax.random.split(key, steps)
     signs = np.repeat(np.int32([1, -1]), lanes)
 
     def at(array: Array, step: Array | int, count: int = 1) -> Array:
         return lax.dynamic_slice_in_dim(array, step, count, allow_negative_indices=False)
 
-    def weights(counts: list[Array], step: Array | int) -> Any:
+    def weights(tables: list[Array], step: Array | int) -> Weights:
         documents, words = (at(ids, step)[0] for ids in grid)
-        return lambda read: weight(read, counts, documents, words)
+        return lambda read: weight(read, tables, documents, words)
 
-    def advance(step: Array, carry: tuple[Labels, list[Array], list[Array]]) -> tuple:
-        labels, counts, sums = carry
-        drawn = descend(at(uniforms, step)[0], weights(counts, step), sums, widths)
-        labels = lax.dynamic_update_index_in_dim(
-            labels, drawn, step, 0, allow_negative_indices=False
-        )
+    def prepare(tables: list[Array], step: Array | int) -> tuple[Array, list[Array]]:
+        uniforms = draw_uniform(at(keys, step)[0], (uniforms_per_draw(widths), lanes))
+        return uniforms, partial_sums(weights(tables, step), widths)
+
+    def advance(step: Array, carry: tuple) -> tuple:
+        labels, tables, (uniforms, sums) = carry
+        drawn = descend(uniforms, weights(tables, step), sums, widths)
+        if labels is None:
+            drawn = stored(drawn)
+        else:
+            labels = lax.dynamic_update_index_in_dim(
+                labels, drawn, step, 0, allow_negative_indices=False
+            )
+            drawn = at(labels, step)[0]
         # One scatter counts this step's new labels and takes out the next step's old ones.
-        counts = [
+        tables = [
             _add(table, at(ids, step, 2), at(labels, step, 2), signs)
-            for table, ids in zip(counts, grid, strict=False)
+            if live
+            else _add(table, at(ids, step)[0], drawn, 1)
+            for table, (_, ids, live) in zip(tables, tallies, strict=True)
         ]
         # Carrying the next step's sums stops XLA from fusing their vector code into scalar code.
-        return labels, counts, partial_sums(weights(counts, step + 1), widths)
+        return labels, tables, prepare(tables, step + 1)
 
-    counts = [_add(table, ids[0], labels[0], -1) for table, ids in zip(counts, grid, strict=False)]
-    start = labels, counts, partial_sums(weights(counts, 0), widths)
-    return lax.fori_loop(0, len(labels) - 1, advance, start)[:2]
+    tables = [
+        _add(table, ids[0], labels[0], -1) if live and labels is not None else table
+        for table, ids, live in tallies
+    ]
+    return lax.fori_loop(0, steps - 1, advance, (labels, tables, prepare(tables, 0)))[:2]
 
 
-def _draw_independent(key: Key, grid: Grid, proportions: Proportions, topics: Topics) -> Labels:
+def no_counts(like: Array) -> Int[Array, "row topic"]:
+    return jnp.zeros(like.shape, jnp.int32)
+
+
+def _count_independent(
+    key: Key, grid: Grid, proportions: Proportions, topics: Topics, word_topic: Array
+) -> list[Array]:
     def weight(read: Read, _: list[Array], documents: Array, words: Array) -> Array:
         return read(proportions, documents) * read(topics, words)
 
-    return scan_labels(key, grid, topics.shape[1], weight, jnp.zeros_like(grid.words), [])[0]
+    tallies = [Tally(no_counts(proportions), grid.documents), Tally(word_topic, grid.words)]
+    return scan_labels(key, grid, weight, tallies)[1]
 
 
-def complete_allocation(
+def add_long_documents(
     key: Key,
     tokens: Tokens,
-    labels: Labels,
-    doc_topic: Int[Array, "document topic"],
-    long_proportions: Callable[[], Float[Array, "long topic"]],
+    short: Counts,
+    proportions: Callable[[], Float[Array, "long topic"]],
     topics: Topics,
-) -> Allocation:
-    """Count the short documents' words, then label and count the long documents."""
-    word_topic = _count(tokens.short.words, labels, topics.shape)
-    if tokens.long is not None:
-        proportions = long_proportions()
-        long_labels = _draw_independent(key, tokens.long, proportions, topics)
-        word_topic = _add(word_topic, tokens.long.words, long_labels, 1)
-        long_counts = _count(tokens.long.documents, long_labels, proportions.shape)
-        doc_topic = doc_topic.at[tokens.long_documents].set(long_counts)
-    return Allocation(labels, doc_topic, word_topic)
+) -> Counts:
+    """Label the long documents' tokens independently, and add them to the short ones' counts."""
+    if tokens.long is None:
+        return short
+    rows, word_topic = _count_independent(key, tokens.long, proportions(), topics, short.word_topic)
+    return Counts(short.doc_topic.at[tokens.long_documents].set(rows), word_topic)
 
 
-def draw_labels(key: Key, tokens: Tokens, proportions: Proportions, topics: Topics) -> Allocation:
+def draw_topic_counts(key: Key, tokens: Tokens, proportions: Proportions, topics: Topics) -> Counts:
     """Draw all labels independently: P(z_di = k | θ, φ) ∝ θ_dk φ_kv, for the token's word v."""
-    short_key, long_key = jax.random.split(key)
-    labels = _draw_independent(short_key, tokens.short, proportions, topics)
-    doc_topic = _count(tokens.short.documents, labels, proportions.shape)
-    return complete_allocation(
-        long_key, tokens, labels, doc_topic, lambda: proportions[tokens.long_documents], topics
+    keys = jax.random.split(key)
+    short = Counts(*_count_independent(keys[0], tokens.short, proportions, topics, no_counts(topics)))
+    return add_long_documents(
+        keys[1], tokens, short, lambda: proportions[tokens.long_documents], topics
     )
 
 
@@ -131,24 +159,24 @@ def draw_labels_collapsed(
     Documents are independent given φ, so one token from each of many is drawn at a time
     (Magnusson et al. 2018). A document too long for a lane has its θ drawn instead.
     """
-    keys = jax.random.split(key, 3)
+    keys, grid = jax.random.split(key, 3), tokens.short
 
-    def weight(read: Read, counts: list[Array], documents: Array, words: Array) -> Array:
+    def weight(read: Read, tables: list[Array], documents: Array, words: Array) -> Array:
         alpha = read(concentration[None], None) if concentration.ndim else concentration
-        return (read(counts[0], documents) + alpha) * read(topics, words)
+        return (read(tables[0], documents) + alpha) * read(topics, words)
 
     def long_proportions() -> Array:
-        return draw_dirichlet(keys[1], old.doc_topic[tokens.long_documents] + concentration)
+        return draw_dirichlet(keys[1], tables[0][tokens.long_documents] + concentration)
 
-    labels, [doc_topic] = scan_labels(
-        keys[0], tokens.short, tokens.num_topics, weight, old.labels, [old.doc_topic]
-    )
-    return complete_allocation(keys[2], tokens, labels, doc_topic, long_proportions, topics)
+    tallies = [Tally(old.doc_topic, grid.documents, live=True), Tally(no_counts(topics), grid.words)]
+    labels, tables = scan_labels(keys[0], grid, weight, tallies, old.labels)
+    counts = add_long_documents(keys[2], tokens, Counts(*tables), long_proportions, topics)
+    return Allocation(labels, *counts)
 
 
 def random_allocation(key: Key, tokens: Tokens) -> Allocation:
     """Label the tokens uniformly at random. Long documents are left for the first sweep."""
     grid, size = tokens.short, tokens.num_topics
     labels = jnp.minimum((draw_uniform(key, grid.words.shape) * size).astype(jnp.int32), size - 1)
-    doc_topic = _count(grid.documents, labels, (len(tokens.lengths), size))
-    return Allocation(labels, doc_topic, _count(grid.words, labels, (tokens.num_words, size)))
+    tables = (jnp.zeros((rows, size), jnp.int32) for rows in (len(tokens.lengths), tokens.num_words))
+    return Allocation(labels, *(_add(table, ids, labels, 1) for table, ids in zip(tables, grid, strict=True)))

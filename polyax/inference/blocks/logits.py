@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.distributions.polya_gamma_draws import draw_by_series
+from polyax.distributions.fusion import stored
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
 
 Logits = Float[Array, "row category"]
@@ -47,8 +48,8 @@ def draw_log_odds(
     Metropolis step follows that proposes from the prior.
     """
     omega_key, noise_key = jax.random.split(key)
-    normals, uniforms = draw_normal_and_uniform(noise_key, (2, *odds.shape))
-    total = precision + draw_by_series(omega_key, trials, odds)
+    normals, uniforms = stored(draw_normal_and_uniform(noise_key, (2, *odds.shape)))
+    total = stored(precision + draw_by_series(omega_key, trials, odds))
     odds = (precision * mean + (successes - trials / 2)) / total + normals[0] * lax.rsqrt(total)
 
     def log_likelihood(x: Column) -> Column:
@@ -76,10 +77,10 @@ def _scan_categories(
     def update(k: Array, carry: tuple[Array, Column]) -> tuple[Array, Column]:
         residuals, earlier = carry
         others, precision = jnp.logaddexp(earlier, later[1][k]), normal.precision[k, k]
-        odds = logits[k] - others
+        others, odds = stored((others, logits[k] - others))
         mean = odds - _product(normal.precision[k], residuals) / precision
         odds = draw_log_odds(jax.random.fold_in(key, k), odds, counts[k], trials, mean, precision)
-        logit = odds + others
+        logit = stored(odds + others)
         return residuals.at[k].set(logit - normal.mean[k]), jnp.logaddexp(earlier, logit)
 
     start = logits - normal.mean[:, None], nothing

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from polyax.inference.blocks.labels import Allocation
+from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.topics import TopicState, expected_topics
 from polyax.inference.sampler import Observation
 from polyax.models.hyperparameters import elementwise, is_learnt
@@ -26,7 +26,7 @@ def default_sweeps(num_tokens: int) -> int:
 
 
 def observe_topics(
-    allocation: Allocation,
+    allocation: Allocation | Counts,
     topics: TopicState,
     proportions: Float[Array, "document topic"],
     prior: Any,

@@ -9,7 +9,7 @@ from numpyro.distributions import Gamma
 from polyax.data import Corpus
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
-from polyax.inference.blocks.labels import Allocation, Topics, draw_labels
+from polyax.inference.blocks.labels import Counts, Topics, draw_topic_counts
 from polyax.inference.blocks.logits import (
     CentredNormal,
     Logits,
@@ -35,7 +35,7 @@ from polyax.models import CTM
 
 
 class State(NamedTuple):
-    allocation: Allocation
+    counts: Counts
     topics: TopicState
     logits: Logits
     normal: CentredNormal
@@ -71,13 +71,13 @@ def init(key: Key, guess: Guess, tokens: Tokens, prior: Prior) -> State:
     # The first sweep draws the normal before it uses it.
     zeros = jnp.zeros((tokens.num_topics,) * 2)
     topics = TopicState(expected_topics(allocation.word_topic, beta), beta)
-    return State(allocation, topics, logits, CentredNormal(zeros[0], zeros, zeros))
+    return State(Counts(counts, allocation.word_topic), topics, logits, CentredNormal(zeros[0], zeros, zeros))
 
 
 def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) -> State:
     """One scan of the correlated topic model (Chen et al. 2013)."""
     keys, chunk = jax.random.split(key, 4), tokens.chunks.documents
-    counts = draw_labels(keys[0], tokens, jax.nn.softmax(state.logits), state.topics.probs)
+    counts = draw_topic_counts(keys[0], tokens, jax.nn.softmax(state.logits), state.topics.probs)
     topics = draw_topics(
         keys[1], state.topics, counts.word_topic, prior.word, tokens.capacity, index
     )
@@ -87,7 +87,7 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) ->
 
 
 def observe(state: State, tokens: Tokens, prior: Prior) -> Observation:
-    seen = observe_topics(state.allocation, state.topics, jax.nn.softmax(state.logits), prior.word)
+    seen = observe_topics(state.counts, state.topics, jax.nn.softmax(state.logits), prior.word)
     scale = jnp.sqrt(jnp.diagonal(state.normal.covariance))
     correlation = jnp.clip(state.normal.covariance / jnp.outer(scale, scale), -1, 1)
     correlation = jnp.fill_diagonal(correlation, 1, inplace=False)
@@ -123,7 +123,7 @@ class Known(NamedTuple):
 
 def _sweep_new(key: Key, logits: Logits, tokens: Tokens, known: Known, index: Index) -> Logits:
     label_key, logit_key = jax.random.split(key)
-    counts = draw_labels(label_key, tokens, jax.nn.softmax(logits), known.topics).doc_topic
+    counts = draw_topic_counts(label_key, tokens, jax.nn.softmax(logits), known.topics).doc_topic
     return draw_softmax_logits(logit_key, logits, counts, known.normal, tokens.chunks.documents)
 
 

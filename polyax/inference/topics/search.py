@@ -17,7 +17,10 @@ from polyax.distributions.categorical import Read
 from polyax.distributions.uniform import Key
 from polyax.inference.blocks.labels import (
     Allocation,
-    complete_allocation,
+    Counts,
+    Tally,
+    add_long_documents,
+    no_counts,
     random_allocation,
     scan_labels,
 )
@@ -83,18 +86,25 @@ def improve(
     words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)
     scale = 1 / words.sum(axis=0, keepdims=True)
 
-    def weight(read: Read, counts: list[Array], documents: Array, ids: Array) -> Array:
+    def weight(read: Read, tables: list[Array], documents: Array, ids: Array) -> Array:
         smoothing = read(alpha[None], None) if alpha.ndim else alpha
-        return (read(counts[0], documents) + smoothing) * read(scale, None) * read(counts[1], ids)
+        return (read(tables[0], documents) + smoothing) * read(scale, None) * read(tables[1], ids)
 
-    labels, (doc_topic, words) = scan_labels(
-        short_key, tokens.short, tokens.num_topics, weight, old.labels, [old.doc_topic, words]
+    grid = tokens.short
+    tallies = [
+        Tally(old.doc_topic, grid.documents, live=True),
+        Tally(words, grid.words, live=True),
+        Tally(no_counts(words), grid.words),
+    ]
+    labels, (doc_topic, words, word_topic) = scan_labels(short_key, grid, weight, tallies, old.labels)
+    counts = add_long_documents(
+        long_key,
+        tokens,
+        Counts(doc_topic, word_topic),
+        lambda: doc_topic[tokens.long_documents] + alpha,
+        words * scale,
     )
-
-    def long_proportions() -> Array:
-        return doc_topic[tokens.long_documents] + alpha
-
-    new = complete_allocation(long_key, tokens, labels, doc_topic, long_proportions, words * scale)
+    new = Allocation(labels, *counts)
     # Early counts are too smooth to say anything of the concentrations.
     return lax.cond(
         fraction > 0.3,
