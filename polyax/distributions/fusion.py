@@ -1,24 +1,61 @@
-"""Control over what XLA computes twice."""
+"""Control over how XLA cuts array code into CPU kernels. On a GPU both functions do nothing."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
 
 Arrays = TypeVar("Arrays")
 
+# This many numbers stay in a CPU's cache from one kernel to the next.
+_CHUNK = 8192
+
 
 def stored(arrays: Arrays) -> Arrays:
-    """Have XLA compute these arrays once, and not again inside each of their consumers.
+    """End a kernel here, and have the next read these arrays from memory.
 
-    It takes a random number's hash to be cheap, and would repeat it ten times over. Some versions
-    remove `jax.lax.optimization_barrier` before they fuse; none fuses across a scatter, so this is
-    one that writes nothing.
+    Otherwise XLA repeats a random number's hash inside each of its consumers, and builds chains of
+    dependent operations so long that the processor cannot overlap them. Some versions remove
+    `jax.lax.optimization_barrier` before they fuse. None fuses across a scatter, so this is one
+    that writes nothing.
     """
 
     def store(array: Array) -> Array:
         outside = np.full(2, array.size)
         return array.ravel().at[outside].set(0, mode="drop").reshape(array.shape)
 
-    return jax.tree.map(store, arrays)
+    return jax.tree.map(store, arrays) if jax.default_backend() == "cpu" else arrays
+
+
+def draw_in_chunks(
+    key: PRNGKeyArray,
+    table: Float[Array, "row *column"],
+    draw: Callable[[PRNGKeyArray, Array, Callable[[Array], Array]], Array],
+) -> Float[Array, "row *column"]:
+    """Replace a few rows of a table at a time by ``draw(key, those rows, take)``.
+
+    ``take(array)`` gives the same rows of another array.
+    """
+    rows = len(table)
+    count = min(rows, -(-table.size // _CHUNK)) if jax.default_backend() == "cpu" else 1
+    if count <= 1:
+        return draw(key, table, lambda array: array)
+    size = -(-rows // count)
+    keys = jax.random.split(key, -(-rows // size))
+
+    def replace(i: Array, table: Array) -> Array:
+        # The last chunk steps back to fit, and keeps the rows that it shares with the one before.
+        start = jnp.minimum(i * size, rows - size)
+        done = lax.broadcasted_iota(i.dtype, (size, *table.shape[1:]), 0) < i * size - start
+
+        def take(array: Array) -> Array:
+            return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
+
+        new = stored(jnp.where(done, take(table), draw(keys[i], take(table), take)))
+        return lax.dynamic_update_slice_in_dim(table, new, start, 0, allow_negative_indices=False)
+
+    return lax.fori_loop(0, len(keys), replace, table)

@@ -1,11 +1,13 @@
 """Exact gamma and Dirichlet draws, in rounds that treat a whole array at once."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from polyax.distributions.fusion import stored
+from polyax.distributions.fusion import draw_in_chunks, stored
 from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform
 
 # Up to this size, whole rounds cost less than the time it takes to compile sparse ones.
@@ -25,11 +27,11 @@ def propose_gamma(
     """
     normal, uniform = draw_normal_and_uniform(key, concentration.shape)
     d = concentration - 1 / 3
-    root = 1 + normal * lax.rsqrt(9 * d)
+    root = stored(1 + normal * lax.rsqrt(9 * d))
     # The paper's bound, with the terms that cancel at large d removed by hand.
     t = root - 1
     bound = 3 * d * (jnp.log(root) - t * (1 - t * (1 / 2 - t / 3)))
-    return d * root**3, jnp.log(uniform) - bound
+    return d * root**3, stored(jnp.log(uniform) - bound)
 
 
 def _propose_log_gamma(key: Key, concentration: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -53,7 +55,7 @@ def _by_whole_rounds(key: Key, concentration: Float[Array, " n"]) -> Float[Array
 def _by_sparse_rounds(key: Key, concentration: Float[Array, " n"]) -> Float[Array, " n"]:
     """After one whole round, note the failures as bits, and retry one in each 32 at a time."""
     key, round_key = jax.random.split(key)
-    draws = _propose_log_gamma(round_key, concentration)
+    draws = draw_in_chunks(round_key, concentration, lambda k, a, _: _propose_log_gamma(k, a))
     failed = jnp.pad(draws == jnp.inf, (0, -len(draws) % 32)).reshape(-1, 32)
     bits = (failed.astype(jnp.uint32) << jnp.arange(32, dtype=jnp.uint32)).sum(1, dtype=jnp.uint32)
 
@@ -111,25 +113,30 @@ def draw_dirichlet(
 def refresh_dirichlet(
     key: Key,
     current: Float[Array, "category vector"],
-    concentration: Float[Array, "category vector"],
+    counts: Int[Array, "category vector"],
+    concentration: Float[Array, "*category"],
+    mass: Float[Array, " vector"],
 ) -> Float[Array, "category vector"]:
-    """Take a Markov step that leaves each column's Dirichlet(concentration) invariant.
+    """Take a Markov step that leaves each column's Dirichlet(concentration + counts) invariant.
 
-    It renews at least 95% of the entries, at a fraction of the cost of `draw_dirichlet`.
-    ``current`` must be part of the chain's state under this same conditional, so do not call it
-    after a step that integrated the vectors out.
+    It renews at least 95% of the entries, at half the cost of `draw_dirichlet`. ``current`` must be
+    part of the chain's state under this same conditional, so do not call it after a step that
+    integrated the vectors out. ``mass`` is each column's sum of concentration and counts. It must
+    be at least 1, or a whole column may underflow.
 
-    A fresh Gamma(Σ concentration) total turns a column into independent gammas. Each is
-    offered one round, and keeps its value if that fails, which does not depend on the value.
+    A fresh gamma total turns a column into independent gammas. Each is offered one round, and keeps
+    its value if that fails, which does not depend on the value.
     """
     total_key, round_key = jax.random.split(key)
-    old_total, flat = draw_gamma(total_key, concentration.sum(axis=0)), concentration.ravel()
-    value, slack = propose_gamma(round_key, flat + 1)
-    # Storing keeps the round on a flat array. Fused into short rows it takes twice as long.
-    proposal = stored(jnp.where(slack < 0, value * jnp.exp(slack / flat), -1))
-    proposal = proposal.reshape(current.shape)
-    gammas = jnp.where(proposal < 0, current * old_total, proposal)
-    total = gammas.sum(axis=0)
-    # Refusing to move to or from a total that may underflow keeps the step reversible.
-    safe = jnp.minimum(total, old_total) > 1e-10
-    return jnp.where(safe, gammas * (1 / total), current)
+    by_row = jnp.broadcast_to(concentration, len(counts))
+    old_total = draw_gamma(total_key, mass)
+
+    def renew(key: Key, old: Array, take: Callable[[Array], Array]) -> Array:
+        # Short rows vectorise badly, so the round is on a flat array.
+        flat = stored((take(counts) + take(by_row)[:, None]).ravel())
+        value, slack = propose_gamma(key, flat + 1)
+        new = stored(jnp.where(slack < 0, value * jnp.exp(slack / flat), -1)).reshape(old.shape)
+        return jnp.where(new < 0, old * old_total, new)
+
+    gammas = draw_in_chunks(round_key, current, renew)
+    return gammas * (1 / gammas.sum(axis=0))

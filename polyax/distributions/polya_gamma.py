@@ -1,6 +1,5 @@
 """The Pólya-Gamma distribution."""
 
-import math
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -11,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
+from polyax.distributions.fusion import draw_in_chunks
 from polyax.distributions.polya_gamma_density import log_density
 from polyax.distributions.polya_gamma_draws import (
     LARGE_TILT,
@@ -21,20 +21,13 @@ from polyax.distributions.polya_gamma_draws import (
 from polyax.distributions.uniform import Key, as_philox
 
 _METHODS = {"series": draw_polya_gamma, "sum": draw_by_sum}
-# On a CPU, this many draws stay in the cache from one round to the next.
-_CPU_CHUNK = 4096
 
 
 @partial(jax.jit, static_argnames=("shape", "method"))
 def _sample(key: Key, b: Array, c: Array, shape: tuple[int, ...], method: str) -> Array:
-    size = math.prod(shape)
-    chunk = max(1, min(size, _CPU_CHUNK) if jax.default_backend() == "cpu" else size)
-    b, c = (
-        jnp.pad(jnp.broadcast_to(x, shape).ravel(), (0, -size % chunk), "edge").reshape(-1, chunk)
-        for x in (b, c)
-    )
-    keys = jax.random.split(as_philox(key), len(b))
-    return lax.map(lambda x: _METHODS[method](*x), (keys, b, c)).ravel()[:size].reshape(shape)
+    b, c = (jnp.broadcast_to(x, shape).ravel() for x in (b, c))
+    draws = draw_in_chunks(as_philox(key), b, lambda k, b, take: _METHODS[method](k, b, take(c)))
+    return draws.reshape(shape)
 
 
 class PolyaGamma(Distribution):

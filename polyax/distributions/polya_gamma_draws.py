@@ -57,7 +57,7 @@ def tail_sums(c: Batch, terms: Batch | int) -> list[Batch]:
 
 def _draw_inverse_gaussian(key: Key, mean: Batch, dispersion: Batch) -> Batch:
     """Draw with variance ``dispersion * mean**2`` (Michael, Schucany and Haas 1976)."""
-    normal, uniform = stored(draw_normal_and_uniform(key, mean.shape))
+    normal, uniform = draw_normal_and_uniform(key, mean.shape)
     y = dispersion * normal**2 / 2
     # The two roots are mean / ratio and mean * ratio. This form of them does not cancel.
     ratio = 1 + y + jnp.sqrt(y) * jnp.sqrt(2 + y)

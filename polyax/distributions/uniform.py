@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
+from polyax.distributions.fusion import stored
+
 Key = PRNGKeyArray
 
 
@@ -48,5 +50,6 @@ def draw_normal_and_uniform(
     key: Key, shape: tuple[int, ...]
 ) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
     """Draw a standard normal array and an independent uniform one."""
-    first, second = draw_uniform_pair(key, shape)
-    return math.sqrt(2) * lax.erf_inv(2 * first - 1), second
+    # As a complex number, both come out of one kernel and so of one hash.
+    pair = stored(lax.complex(*draw_uniform_pair(key, shape)))
+    return stored(math.sqrt(2) * lax.erf_inv(2 * pair.real - 1)), pair.imag

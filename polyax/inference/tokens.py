@@ -22,17 +22,21 @@ class Chunks(NamedTuple):
         Use fewer lanes if that lets documents up to this long stay in one lane.
     documents
         The most documents whose logits are drawn at once.
+    group
+        About how many documents make one pass through the vocabulary together.
     """
 
     lanes: int
     steps: int
     documents: int
+    group: int = 2**30
 
 
 def default_chunks(num_topics: int) -> Chunks:
     """Fit a step's rows in a CPU's cache, or give a GPU enough to do."""
     if jax.default_backend() == "cpu":
-        return Chunks(lanes=min(256, max(64, 12_800 // num_topics)), steps=1024, documents=1024)
+        lanes = min(256, max(64, 12_800 // num_topics))
+        return Chunks(lanes, steps=1024, documents=1024, group=max(lanes, 4_000_000 // num_topics))
     return Chunks(lanes=2**18, steps=128, documents=2**20)
 
 
@@ -70,19 +74,30 @@ class Tokens:
         return sum(grid.words.size for grid in (self.short, self.long) if grid is not None)
 
 
-def _cut(values: np.ndarray, steps: int, padding: int) -> Array:
-    lanes = max(1, math.ceil(len(values) / steps))
-    filled = np.pad(values, (0, lanes * steps - len(values)), constant_values=padding)
-    grid = np.full((steps + 1, lanes), padding, np.int32)
-    grid[:-1] = filled.reshape(lanes, steps).T
-    return jax.device_put(grid)
+def _order_by_word(documents: np.ndarray, words: np.ndarray, span: int) -> np.ndarray:
+    """Order a lane so that each group of about ``span`` tokens passes once through the vocabulary.
+
+    Lanes then want the same words at about the same time, and so find them in the cache. The first
+    and last documents stay where they are, as they may go on in another lane.
+    """
+    starts = np.searchsorted(documents, documents)
+    groups = np.where(documents == documents[-1], len(documents), (starts + span - 1) // span)
+    return np.argsort(groups << 32 | words)
 
 
-def _grid(corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps: int) -> Grid:
+def _grid(corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps: int, group: int) -> Grid:
     counts = corpus.counts[rows]
     documents = np.repeat(ids.astype(np.int32), corpus.lengths[rows])
     words = np.repeat(counts.indices.astype(np.int32), counts.data)
-    return Grid(_cut(documents, steps, padding), _cut(words, steps, corpus.shape[1]))
+    lanes = max(1, math.ceil(len(words) / steps))
+    span = math.ceil(steps / math.ceil(max(1, len(rows)) / group))
+    grid = Grid(*(np.full((steps + 1, lanes), x, np.int32) for x in (padding, corpus.shape[1])))
+    for lane, start in enumerate(range(0, len(words), steps)):
+        part = documents[start : start + steps], words[start : start + steps]
+        order = _order_by_word(*part, span)
+        for table, values in zip(grid, part, strict=True):
+            table[: len(order), lane] = values[order]
+    return jax.device_put(grid)
 
 
 def lay_out(corpus: Corpus, num_topics: int, chunks: Chunks | None = None) -> Tokens:
@@ -96,8 +111,8 @@ def lay_out(corpus: Corpus, num_topics: int, chunks: Chunks | None = None) -> To
 
     longest = int(lengths[short].max(initial=1))
     return Tokens(
-        _grid(corpus, short, short, len(corpus), max(steps(short), longest)),
-        _grid(corpus, long, np.arange(len(long)), len(long), steps(long)) if len(long) else None,
+        _grid(corpus, short, short, len(corpus), max(steps(short), longest), chunks.group),
+        _grid(corpus, long, np.arange(len(long)), len(long), steps(long), chunks.group) if len(long) else None,
         jax.device_put(long.astype(np.int32)) if len(long) else None,
         jax.device_put(lengths.astype(np.int32)),
         corpus.shape[1],

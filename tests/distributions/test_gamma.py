@@ -45,20 +45,24 @@ def test_dirichlet_moments(scale):
     assert_mean(draws**2, a * (a + 1) / (a.sum() * (a.sum() + 1)))
 
 
-@pytest.mark.parametrize("scale", [0.002, 0.03, 3.0])
+refresh = jax.jit(refresh_dirichlet)
+
+
+@pytest.mark.parametrize("scale", [0.002, 0.3, 3.0])
 def test_refreshing_keeps_the_dirichlet(scale):
-    a = scale * np.array([1.0, 2.0, 6.0])
-    concentration = jnp.tile(a[:, None], (1, 100_001))
-    start = current = draw_dirichlet(KEY, concentration, axis=0)
+    prior, counts = scale * np.array([1.0, 2.0, 6.0]), np.tile([[0], [1], [0]], (1, 100_001))
+    a = prior + counts[:, 0]
+    current = draw_dirichlet(KEY, prior[:, None] + counts, axis=0)
     for key in jax.random.split(jax.random.key(2), 5):
-        current = jax.jit(refresh_dirichlet)(key, current, concentration)
-    assert (start != current).mean() > 0.2
+        current = refresh(key, current, counts, prior, np.full(100_001, a.sum()))
     assert_mean(current.T, a / a.sum())
     assert_mean(current.T**2, a * (a + 1) / (a.sum() * (a.sum() + 1)))
 
 
-def test_refreshing_renews_nearly_every_entry():
-    concentration = jnp.full((2000, 5), 0.5)
-    start = draw_dirichlet(KEY, concentration, axis=0)
-    after = refresh_dirichlet(jax.random.key(2), start, concentration)
-    assert np.corrcoef(start.ravel(), after.ravel())[0, 1] < 0.08
+def test_refreshing_renews_nearly_every_entry_in_every_chunk():
+    counts = np.zeros((20_003, 5), int)
+    start = np.asarray(draw_dirichlet(KEY, counts + 0.5, axis=0))
+    after = np.asarray(refresh(jax.random.key(2), start, counts, 0.5, np.full(5, 20_003 / 2)))
+    kept = np.isclose(after / start, np.median(after / start, axis=0), rtol=1e-5)
+    assert max(part.mean() for part in np.array_split(kept, 40)) < 0.05
+    assert_mean(20_003 * after.reshape(-1, 1) ** 2 * 20_003, 3)

@@ -1,13 +1,18 @@
 """The concentration of Dirichlet vectors that have been integrated out."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 from numpyro.distributions import Distribution
 
 from polyax.distributions.gamma import draw_log_gamma
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.slice_step import slice_positive
+from polyax.models.hyperparameters import is_learnt
 
 
 def draw_table_counts(
@@ -63,9 +68,21 @@ def draw_concentration(
     )
 
 
-def is_due(index: Int[Array, ""]) -> Bool[Array, ""]:
-    """Whether this sweep updates learnt concentrations.
+def learn_concentration(
+    key: Key,
+    concentration: Float[Array, "*category"],
+    prior: Any,
+    counts: Int[Array, "row column"],
+    capacity: int,
+    axis: int,
+    index: Int[Array, ""],
+) -> tuple[Float[Array, "*category"], Bool[Array, ""] | bool]:
+    """Apply `draw_concentration` on every fifth sweep, unless it is fixed. Also say if it did.
 
-    An update costs about as much as the rest of a sweep, and the counts that it rests on move slowly.
+    An update costs nearly as much as the rest of a sweep, and the counts behind it move slowly.
     """
-    return index % 5 == 0
+    if not is_learnt(prior):
+        return concentration, False
+    due = index % 5 == 0
+    draw = partial(draw_concentration, key, concentration, prior, counts, capacity, axis)
+    return lax.cond(due, draw, lambda: concentration), due

@@ -122,7 +122,9 @@ def _count_independent(
     key: Key, grid: Grid, proportions: Proportions, topics: Topics, word_topic: Array
 ) -> list[Array]:
     def weight(read: Read, _: list[Array], documents: Array, words: Array) -> Array:
-        return read(proportions, documents) * read(topics, words)
+        # With the floor no row is all zeros, and LLVM keeps short rows as vector code.
+        product = read(proportions, documents) * read(topics, words)
+        return jnp.maximum(product, jnp.finfo(product.dtype).tiny)
 
     tallies = [Tally(no_counts(proportions), grid.documents), Tally(word_topic, grid.words)]
     return scan_labels(key, grid, weight, tallies)[1]

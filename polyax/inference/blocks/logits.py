@@ -48,7 +48,7 @@ def draw_log_odds(
     Metropolis step follows that proposes from the prior.
     """
     omega_key, noise_key = jax.random.split(key)
-    normals, uniforms = stored(draw_normal_and_uniform(noise_key, (2, *odds.shape)))
+    normals, uniforms = draw_normal_and_uniform(noise_key, (2, *odds.shape))
     total = stored(precision + draw_by_series(omega_key, trials, odds))
     odds = (precision * mean + (successes - trials / 2)) / total + normals[0] * lax.rsqrt(total)
 

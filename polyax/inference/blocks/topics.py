@@ -3,13 +3,14 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from polyax.distributions.gamma import draw_dirichlet, refresh_dirichlet
 from polyax.distributions.uniform import Key
-from polyax.inference.blocks.concentration import draw_concentration, is_due
-from polyax.models.hyperparameters import is_learnt
+from polyax.inference.blocks.concentration import learn_concentration
+from polyax.inference.blocks.labels import Allocation, Counts
 
 WordCounts = Int[Array, "word topic"]
 
@@ -30,20 +31,18 @@ def expected_topics(counts: WordCounts, concentration: Array) -> Float[Array, "w
 
 
 def draw_topics(
-    key: Key, old: TopicState, counts: WordCounts, prior: Any, capacity: int, index: Int[Array, ""]
+    key: Key, old: TopicState, counts: Counts | Allocation, prior: Any, capacity: int, index: Int[Array, ""]
 ) -> TopicState:
     """Update φ_k ~ Dirichlet(β + m_k), and before it β | z if that is learnt and due."""
-
-    def keep_concentration() -> TopicState:
-        weights = add_concentration(counts, old.concentration)
-        return TopicState(refresh_dirichlet(key, old.probs, weights), old.concentration)
-
-    def learn_concentration() -> TopicState:
-        beta_key, topic_key = jax.random.split(key)
-        beta = draw_concentration(beta_key, old.concentration, prior, counts, capacity, axis=0)
-        # That integrated φ out, so none of the old φ may survive.
-        return TopicState(draw_dirichlet(topic_key, add_concentration(counts, beta), axis=0), beta)
-
-    if not is_learnt(prior):
-        return keep_concentration()
-    return lax.cond(is_due(index), learn_concentration, keep_concentration)
+    beta_key, topic_key = jax.random.split(key)
+    table = counts.word_topic
+    beta, moved = learn_concentration(beta_key, old.concentration, prior, table, capacity, 0, index)
+    mass = counts.doc_topic.sum(axis=0) + jnp.broadcast_to(beta, len(table)).sum()
+    # Moving β integrates φ out, so then none of the old φ may survive.
+    probs = lax.cond(
+        moved | (mass.min() < 1),
+        lambda _: draw_dirichlet(topic_key, add_concentration(table, beta), axis=0),
+        lambda probs: refresh_dirichlet(topic_key, probs, table, beta, mass),
+        old.probs,
+    )
+    return TopicState(probs, beta)

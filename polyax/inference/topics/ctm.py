@@ -79,7 +79,7 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) ->
     keys, chunk = jax.random.split(key, 4), tokens.chunks.documents
     counts = draw_topic_counts(keys[0], tokens, jax.nn.softmax(state.logits), state.topics.probs)
     topics = draw_topics(
-        keys[1], state.topics, counts.word_topic, prior.word, tokens.capacity, index
+        keys[1], state.topics, counts, prior.word, tokens.capacity, index
     )
     normal = draw_centred_normal(keys[2], prior.contrasts, state.logits)
     logits = draw_softmax_logits(keys[3], state.logits, counts.doc_topic, normal, chunk)

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import jax
-from jax import lax
 from jaxtyping import Array, Float
 
 from polyax.data import Corpus
 from polyax.distributions import draw_dirichlet
 from polyax.distributions.uniform import Key
-from polyax.inference.blocks.concentration import draw_concentration, is_due
+from polyax.inference.blocks.concentration import learn_concentration
 from polyax.inference.blocks.labels import (
     Allocation,
     Proportions,
@@ -61,14 +60,8 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Concentrations, index: 
     """One scan of the partially collapsed sampler (Magnusson et al. 2018)."""
     keys, alpha, size = jax.random.split(key, 3), state.doc_concentration, tokens.capacity
     counts = draw_labels_collapsed(keys[0], tokens, state.allocation, alpha, state.topics.probs)
-    topics = draw_topics(keys[1], state.topics, counts.word_topic, prior.word, size, index)
-    if is_learnt(prior.doc):
-        alpha = lax.cond(
-            is_due(index),
-            lambda a: draw_concentration(keys[2], a, prior.doc, counts.doc_topic, size, axis=1),
-            lambda a: a,
-            alpha,
-        )
+    topics = draw_topics(keys[1], state.topics, counts, prior.word, size, index)
+    alpha, _ = learn_concentration(keys[2], alpha, prior.doc, counts.doc_topic, size, 1, index)
     return State(counts, topics, alpha)
 
 
