@@ -35,6 +35,7 @@ REGISTRY: dict[type[Model], Entry] = {
     CTM: Entry({"gibbs": ctm.GIBBS}, CTMFit),
 }
 _SETTINGS = {settings.name: settings for settings in (Gibbs,)}
+_MAX_SWEEPS = 2_000_000_000
 
 
 def _entry(model: Any) -> Entry:
@@ -49,6 +50,10 @@ def _schedule(default: Schedule, search: bool, **given: int | None) -> Schedule:
     for name, value in chosen.items():
         check_whole(name, value, 1 if name in ("num_samples", "thinning") else 0)
     schedule = default._replace(**{name: int(value) for name, value in chosen.items()})
+    if schedule.num_sweeps > _MAX_SWEEPS:
+        raise ValueError(
+            f"a chain may run at most {_MAX_SWEEPS:,} sweeps, not {schedule.num_sweeps:,}"
+        )
     heuristic = schedule.num_warmup * default.num_heuristic // default.num_warmup
     return schedule._replace(num_heuristic=heuristic if search else 0)
 

@@ -39,14 +39,18 @@ def _read_text(path: Path) -> str:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
 
 
-def _numbers(line: str, number: int, expected: str, size: int | None = None) -> list[float]:
+def _bad_line(line: str, number: int, expected: str) -> ValueError:
+    return ValueError(f"line {number} should be {expected}, but is {line[:60]!r}")
+
+
+def _numbers(line: str, number: int, expected: str, size: int) -> list[float]:
     try:
         values = [float(field) for field in line.split()]
-        if size in (None, len(values)):
+        if len(values) == size:
             return values
     except ValueError:
         pass
-    raise ValueError(f"line {number} should be {expected}, but is {line[:60]!r}")
+    raise _bad_line(line, number, expected)
 
 
 def _read_triples(lines: list[str], header_lines: int, header: str) -> _Entries:
@@ -101,6 +105,8 @@ def _read_ldac(lines: list[str]) -> _Entries:
     for n in range(filled[0], filled[-1] + 1):
         line = lines[n - 1]
         pairs = line.count(":")
+        if not re.fullmatch(r"\s*[^\s:]+(\s+[^\s:]+:[^\s:]+)*\s*", line):
+            raise _bad_line(line, n, expected)
         fields = _numbers(line.replace(":", " "), n, expected, 1 + 2 * pairs)
         if fields[0] != pairs:
             raise ValueError(f"line {n} promises {fields[0]:g} words, but has {pairs}")

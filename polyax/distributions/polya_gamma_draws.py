@@ -12,8 +12,8 @@ from jax import lax
 from jaxtyping import Array, Float
 from scipy import special
 
-from polyax.distributions.gamma import propose_gamma
 from polyax.distributions.fusion import stored
+from polyax.distributions.gamma import propose_gamma
 from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform, draw_uniform
 
 Batch = Float[Array, "*batch"]

@@ -85,7 +85,9 @@ def _order_by_word(documents: np.ndarray, words: np.ndarray, span: int) -> np.nd
     return np.argsort(groups << 32 | words)
 
 
-def _grid(corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps: int, group: int) -> Grid:
+def _grid(
+    corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps: int, group: int
+) -> Grid:
     counts = corpus.counts[rows]
     documents = np.repeat(ids.astype(np.int32), corpus.lengths[rows])
     words = np.repeat(counts.indices.astype(np.int32), counts.data)
@@ -112,7 +114,9 @@ def lay_out(corpus: Corpus, num_topics: int, chunks: Chunks | None = None) -> To
     longest = int(lengths[short].max(initial=1))
     return Tokens(
         _grid(corpus, short, short, len(corpus), max(steps(short), longest), chunks.group),
-        _grid(corpus, long, np.arange(len(long)), len(long), steps(long), chunks.group) if len(long) else None,
+        _grid(corpus, long, np.arange(len(long)), len(long), steps(long), chunks.group)
+        if len(long)
+        else None,
         jax.device_put(long.astype(np.int32)) if len(long) else None,
         jax.device_put(lengths.astype(np.int32)),
         corpus.shape[1],

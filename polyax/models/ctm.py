@@ -27,7 +27,8 @@ class CTM(TopicModel):
         The number of topics, K.
     logit_prior
         The prior of μ and Σ, with a coordinate for each topic. The default treats all topics alike:
-        ``NormalInverseWishart(zeros(K), 1, K + 2, eye(K))``, so that E Σ = I.
+        ``NormalInverseWishart(zeros(K), 1, 2K + 2, 4(K + 1) eye(K))``. So E Σ = 4I, with the weight
+        of K + 1 documents, which keeps Σ from overfitting when topics are many.
     word_concentration
         β, as for `LDA`.
     """
@@ -52,7 +53,9 @@ class CTM(TopicModel):
 
     def _defaults(self) -> dict[str, Any]:
         size = self.num_topics
-        prior = NormalInverseWishart(np.zeros(size), 1.0, size + 2.0, np.eye(size))
+        prior = NormalInverseWishart(
+            np.zeros(size), 1.0, 2.0 * size + 2, 4 * (size + 1) * np.eye(size)
+        )
         return super()._defaults() | {"logit_prior": prior}
 
     @property

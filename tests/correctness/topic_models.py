@@ -33,7 +33,9 @@ def _topic_joint(model, method, to_state, from_state, statistics):
     def advance(key, sites):
         keys = jax.random.split(key, 4)
         cells = jnp.repeat(
-            jnp.arange(sites["counts"].size), sites["counts"].ravel().astype(int), total_repeat_length=len(owners)
+            jnp.arange(sites["counts"].size),
+            sites["counts"].ravel().astype(int),
+            total_repeat_length=len(owners),
         )
         words = cells % NUM_WORDS
         weights = sites["doc_topic"][owners] * sites["topic_word"].T[words]
@@ -46,7 +48,8 @@ def _topic_joint(model, method, to_state, from_state, statistics):
             return jnp.zeros((length, size), jnp.int32).at[rows, labels].add(1)
 
         short, long = (
-            grid._replace(words=place(words, NUM_WORDS, grid)) for grid in (places.short, places.long)
+            grid._replace(words=place(words, NUM_WORDS, grid))
+            for grid in (places.short, places.long)
         )
         tokens = replace(places, short=short, long=long, num_words=NUM_WORDS)
         allocation = Allocation(
@@ -55,7 +58,9 @@ def _topic_joint(model, method, to_state, from_state, statistics):
         topics = TopicState(sites["topic_word"].T, sites["word_concentration"])
 
         def sweep(index, state):
-            return method.sampler.sweep(jax.random.fold_in(keys[1], index), state, tokens, prior, index)
+            return method.sampler.sweep(
+                jax.random.fold_in(keys[1], index), state, tokens, prior, index
+            )
 
         # Sweep 5 learns the concentrations and the others hold them. Either kind may come last.
         stop = 6 + jax.random.bernoulli(keys[3])
@@ -164,7 +169,12 @@ def enumerate_lda(model, counts):
         """Each labelling's evidence, and its expectations of the statistic and of mean a."""
         logs, inverse = _log_dirichlet_multinomial(table, a)
         weights, distinct = np.exp(logs), np.unique(table, axis=0)
-        values = np.array([statistic(n, (n + a[:, None]) / (n + a[:, None]).sum(-1, keepdims=True)) for n in distinct])
+        values = np.array(
+            [
+                statistic(n, (n + a[:, None]) / (n + a[:, None]).sum(-1, keepdims=True))
+                for n in distinct
+            ]
+        )
         evidence = weights.mean(axis=1)
         means = [(weights * x).mean(axis=1) / evidence for x in (values, a.mean(axis=1))]
         return evidence[inverse], *(x[inverse] for x in means)
@@ -185,11 +195,18 @@ def enumerate_lda(model, counts):
 
     batches = np.array([batch(number) for number in range(10)])
     names = ["doc_entropy", "word_log_probability", "doc_concentration", "word_concentration"]
-    return dict(zip(names, zip(batches.mean(0), batches.std(0, ddof=1) / 10**0.5, strict=True), strict=True))
+    return dict(
+        zip(names, zip(batches.mean(0), batches.std(0, ddof=1) / 10**0.5, strict=True), strict=True)
+    )
 
 
 def ctm_by_nuts(model, counts):
-    mcmc = MCMC(NUTS(model.program, target_accept_prob=0.9), num_warmup=500, num_samples=8000, progress_bar=False)
+    mcmc = MCMC(
+        NUTS(model.program, target_accept_prob=0.9),
+        num_warmup=500,
+        num_samples=8000,
+        progress_bar=False,
+    )
     mcmc.run(jax.random.key(0), **model.arguments(counts))
     sites, basis = mcmc.get_samples(), contrast_basis(model.num_topics)
     covariance = basis.T @ np.asarray(sites["contrast_covariance"]) @ basis

@@ -147,7 +147,9 @@ def add_long_documents(
 def draw_topic_counts(key: Key, tokens: Tokens, proportions: Proportions, topics: Topics) -> Counts:
     """Draw all labels independently: P(z_di = k | θ, φ) ∝ θ_dk φ_kv, for the token's word v."""
     keys = jax.random.split(key)
-    short = Counts(*_count_independent(keys[0], tokens.short, proportions, topics, no_counts(topics)))
+    short = Counts(
+        *_count_independent(keys[0], tokens.short, proportions, topics, no_counts(topics))
+    )
     return add_long_documents(
         keys[1], tokens, short, lambda: proportions[tokens.long_documents], topics
     )
@@ -170,7 +172,10 @@ def draw_labels_collapsed(
     def long_proportions() -> Array:
         return draw_dirichlet(keys[1], tables[0][tokens.long_documents] + concentration)
 
-    tallies = [Tally(old.doc_topic, grid.documents, live=True), Tally(no_counts(topics), grid.words)]
+    tallies = [
+        Tally(old.doc_topic, grid.documents, live=True),
+        Tally(no_counts(topics), grid.words),
+    ]
     labels, tables = scan_labels(keys[0], grid, weight, tallies, old.labels)
     counts = add_long_documents(keys[2], tokens, Counts(*tables), long_proportions, topics)
     return Allocation(labels, *counts)
@@ -180,5 +185,9 @@ def random_allocation(key: Key, tokens: Tokens) -> Allocation:
     """Label the tokens uniformly at random. Long documents are left for the first sweep."""
     grid, size = tokens.short, tokens.num_topics
     labels = jnp.minimum((draw_uniform(key, grid.words.shape) * size).astype(jnp.int32), size - 1)
-    tables = (jnp.zeros((rows, size), jnp.int32) for rows in (len(tokens.lengths), tokens.num_words))
-    return Allocation(labels, *(_add(table, ids, labels, 1) for table, ids in zip(tables, grid, strict=True)))
+    tables = (
+        jnp.zeros((rows, size), jnp.int32) for rows in (len(tokens.lengths), tokens.num_words)
+    )
+    return Allocation(
+        labels, *(_add(table, ids, labels, 1) for table, ids in zip(tables, grid, strict=True))
+    )

@@ -9,9 +9,9 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
 from polyax.distributions import NormalInverseWishart
+from polyax.distributions.fusion import stored
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.distributions.polya_gamma_draws import draw_by_series
-from polyax.distributions.fusion import stored
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
 
 Logits = Float[Array, "row category"]

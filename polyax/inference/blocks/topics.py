@@ -31,7 +31,12 @@ def expected_topics(counts: WordCounts, concentration: Array) -> Float[Array, "w
 
 
 def draw_topics(
-    key: Key, old: TopicState, counts: Counts | Allocation, prior: Any, capacity: int, index: Int[Array, ""]
+    key: Key,
+    old: TopicState,
+    counts: Counts | Allocation,
+    prior: Any,
+    capacity: int,
+    index: Int[Array, ""],
 ) -> TopicState:
     """Update φ_k ~ Dirichlet(β + m_k), and before it β | z if that is learnt and due."""
     beta_key, topic_key = jax.random.split(key)

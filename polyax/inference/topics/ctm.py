@@ -53,7 +53,7 @@ def prepare(model: CTM, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]
 
 def default_schedule(corpus: Corpus) -> Schedule:
     sweeps = default_sweeps(corpus.num_tokens)
-    return Schedule(2 * sweeps, sweeps, thinning=2, num_heuristic=sweeps)
+    return Schedule(2 * sweeps, sweeps, thinning=2, num_heuristic=sweeps * 5 // 4)
 
 
 def _as_lda(tokens: Tokens, prior: Prior) -> Concentrations:
@@ -71,16 +71,16 @@ def init(key: Key, guess: Guess, tokens: Tokens, prior: Prior) -> State:
     # The first sweep draws the normal before it uses it.
     zeros = jnp.zeros((tokens.num_topics,) * 2)
     topics = TopicState(expected_topics(allocation.word_topic, beta), beta)
-    return State(Counts(counts, allocation.word_topic), topics, logits, CentredNormal(zeros[0], zeros, zeros))
+    return State(
+        Counts(counts, allocation.word_topic), topics, logits, CentredNormal(zeros[0], zeros, zeros)
+    )
 
 
 def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) -> State:
     """One scan of the correlated topic model (Chen et al. 2013)."""
     keys, chunk = jax.random.split(key, 4), tokens.chunks.documents
     counts = draw_topic_counts(keys[0], tokens, jax.nn.softmax(state.logits), state.topics.probs)
-    topics = draw_topics(
-        keys[1], state.topics, counts, prior.word, tokens.capacity, index
-    )
+    topics = draw_topics(keys[1], state.topics, counts, prior.word, tokens.capacity, index)
     normal = draw_centred_normal(keys[2], prior.contrasts, state.logits)
     logits = draw_softmax_logits(keys[3], state.logits, counts.doc_topic, normal, chunk)
     return State(counts, topics, logits, normal)

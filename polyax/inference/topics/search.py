@@ -80,7 +80,7 @@ def improve(
     old, alpha, beta = guess
     short_key, long_key = jax.random.split(key)
     density = tokens.lengths.sum() / old.word_topic.size
-    heat = jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6**fraction
+    heat = jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6 ** (fraction / 0.75) * (fraction < 0.75)
     # On this coarse grid adding 1 is exact, so the order of a GPU's additions cannot matter.
     words = add_concentration(old.word_topic, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
     words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)
@@ -96,7 +96,9 @@ def improve(
         Tally(words, grid.words, live=True),
         Tally(no_counts(words), grid.words),
     ]
-    labels, (doc_topic, words, word_topic) = scan_labels(short_key, grid, weight, tallies, old.labels)
+    labels, (doc_topic, words, word_topic) = scan_labels(
+        short_key, grid, weight, tallies, old.labels
+    )
     counts = add_long_documents(
         long_key,
         tokens,
