@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-import polyax as px
-
 FILES = {"ap": "ap.docword.txt.gz", "20ng": "20ng.mtx.gz", "nips": "nips.docword.txt.gz"}
 # The fixed priors of the races, which are tomotopy's defaults.
 ALPHA, BETA = 0.1, 0.01
@@ -16,7 +14,10 @@ ALPHA, BETA = 0.1, 0.01
 @cache
 def load(folder: Path, name: str) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Give the training counts, and a tenth of the tokens held out at random."""
-    train, test = px.data.read_corpus(folder / "corpora" / FILES[name]).split_tokens(0.1, seed=0)
+    # The peer's cold process shares this module, and must not pay for importing polyax.
+    from polyax.data import read_corpus
+
+    train, test = read_corpus(folder / "corpora" / FILES[name]).split_tokens(0.1, seed=0)
     return train.counts, test.counts
 
 

@@ -108,7 +108,7 @@ def fit(
     entry = _entry(model)
     if method is None:
         method = next(iter(entry.methods))
-    name = getattr(method, "name", method)
+    name = str(getattr(method, "name", method))
     check_names([name], entry.methods, f"method for {type(model).__name__}")
     check_names([init], ["search", "random"], "init")
     check_whole("num_chains", num_chains, 1)
@@ -147,9 +147,10 @@ def fit(
 
     result = entry.fit.from_chains(model, data, chains, schedule, record)
     if len(drift := result.drift()):
+        longer = 4 * max(schedule.num_warmup, 100)
         warnings.warn(
             f"{drift['chain'].nunique()} of {num_chains} chains had not settled: see fit.drift(). "
-            f"Fit again with a longer warm-up, such as num_warmup={4 * max(schedule.num_warmup, 100)}",
+            f"Fit again with a longer warm-up, such as num_warmup={longer}",
             DriftWarning,
             stacklevel=2,
         )

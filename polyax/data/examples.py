@@ -14,7 +14,7 @@ def load_example(name: str) -> Corpus:
     """Load a bundled data set.
 
     ``"sotu"`` is the US State of the Union addresses of 1790 to 2021, cut into passages of about
-    250 words, with the ``year``, ``president`` and ``party`` of each. They are in the public domain.
+    250 words, with the ``year``, ``president`` and ``party`` of each. The texts are public domain.
 
     Examples
     --------

@@ -5,7 +5,7 @@ to a few columns. That is plain vector addition. A draw picks one of those few, 
 columns that were added into it, and so on back up.
 
 Weights are given as a formula over table rows, so that they are never stored. Loops over columns
-are unrolled in Python: XLA's own cumulative sums and short reductions are ten times slower on a CPU.
+are unrolled in Python: on a CPU, XLA's cumulative sums and short reductions are far slower.
 """
 
 import math

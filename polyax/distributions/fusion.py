@@ -25,6 +25,8 @@ def stored(arrays: Arrays) -> Arrays:
     """
 
     def store(array: Array) -> Array:
+        if array.size < 64:  # One more kernel to compile would cost more than it saves.
+            return array
         outside = np.full(2, array.size)
         return array.ravel().at[outside].set(0, mode="drop").reshape(array.shape)
 

@@ -1,7 +1,7 @@
 """The compiled pieces of a chain: each advances it between two sweep numbers.
 
-Sweep numbers and run lengths are traced, and keys come from (seed, chain, sweep). So one compilation
-serves every run of the same shapes, and the draws do not depend on how a run is cut into calls.
+Sweep numbers and run lengths are traced, and keys come from (seed, chain, sweep). So runs of the
+same shapes share a compilation, and the draws do not depend on how a run is cut into calls.
 """
 
 import math

@@ -93,13 +93,13 @@ def _grid(
     words = np.repeat(counts.indices.astype(np.int32), counts.data)
     lanes = max(1, math.ceil(len(words) / steps))
     span = math.ceil(steps / math.ceil(max(1, len(rows)) / group))
-    grid = Grid(*(np.full((steps + 1, lanes), x, np.int32) for x in (padding, corpus.shape[1])))
+    grid = [np.full((steps + 1, lanes), x, np.int32) for x in (padding, corpus.shape[1])]
     for lane, start in enumerate(range(0, len(words), steps)):
         part = documents[start : start + steps], words[start : start + steps]
         order = _order_by_word(*part, span)
         for table, values in zip(grid, part, strict=True):
             table[: len(order), lane] = values[order]
-    return jax.device_put(grid)
+    return Grid(*jax.device_put(grid))
 
 
 def lay_out(corpus: Corpus, num_topics: int, chunks: Chunks | None = None) -> Tokens:

@@ -1,7 +1,7 @@
 """Hyperparameters: a number or array is fixed, and a NumPyro distribution is learnt."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +11,7 @@ from numpyro import distributions as dist
 
 from polyax.models.spec import to_spec
 
-Hyperparameter = ArrayLike | dist.Distribution
+Hyperparameter: TypeAlias = ArrayLike | dist.Distribution
 
 # Outside this range, float32 products of concentrations and probabilities under- or overflow.
 SMALLEST, LARGEST = 1e-12, 1e12

@@ -54,7 +54,7 @@ def to_spec(value: Any) -> Any:
     {'name': 'Gamma', 'concentration': 1.0, 'rate': 4.0, 'shape': [20]}
     """
     if isinstance(value, dist.ExpandedDistribution):
-        return to_spec(value.base_dist) | {"shape": list(value.batch_shape)}
+        return to_spec(value.base_dist) | {"shape": to_spec(value.batch_shape)}
     cls = type(value)
     if _CLASSES.get(cls.__name__) is cls:
         arguments = {name: getattr(value, name, NotImplemented) for name in _parameters(cls)}

@@ -7,7 +7,7 @@ Topics = Float[np.ndarray, "topic word"]
 
 
 def match_topics(reference: Topics, other: Topics) -> Int[np.ndarray, " topic"]:
-    """Give the order of ``other`` with the greatest total Bhattacharyya affinity to ``reference``."""
+    """Order ``other`` for the greatest total Bhattacharyya affinity to ``reference``."""
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment(np.sqrt(reference) @ np.sqrt(other).T, maximize=True)[1]

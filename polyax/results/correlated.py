@@ -1,12 +1,20 @@
 """A fitted correlated topic model."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Float
 from numpyro.diagnostics import effective_sample_size
 
+from polyax.data import Corpus
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.inference.blocks.logits import CentredNormal
+from polyax.inference.driver import Chain
+from polyax.inference.sampler import Schedule
 from polyax.inference.topics import ctm
 from polyax.results.topics import TopicFit
 
@@ -20,22 +28,40 @@ class CTMFit(TopicFit):
 
     _new_documents = ctm.NEW_DOCUMENTS
 
+    @classmethod
+    def groups(
+        cls, model: Any, data: Corpus, chains: Sequence[Chain], schedule: Schedule
+    ) -> dict[str, xr.Dataset]:
+        """Once the topics are aligned, keep each pair once, and not the constant diagonal."""
+        groups = super().groups(model, data, chains, schedule)
+        first, second = np.triu_indices(model.num_topics, 1)
+        pairs = groups["posterior"]["correlation"].values[:, :, first, second]
+        names = np.array([*map("{}-{}".format, first, second)], object)
+        posterior = groups["posterior"].drop_dims("other_topic")
+        posterior = posterior.assign(correlation=(("chain", "draw", "pair"), pairs), pair=names)
+        return groups | {"posterior": posterior}
+
+    def _mean_matrix(self, chain: int, scale: Float[np.ndarray, "#draw topic"]) -> xr.DataArray:
+        """Average scale_i correlation_ij scale_j over a chain's draws."""
+        first, second = np.triu_indices(self.model.num_topics, 1)
+        scale, topics = scale.astype(float), self.means["topic"].values
+        pairs = self.posterior["correlation"].values[chain] * scale[:, first] * scale[:, second]
+        matrix = np.diag((scale**2).mean(axis=0))
+        matrix[first, second] = matrix[second, first] = pairs.mean(axis=0)
+        return xr.DataArray(matrix, {"topic": topics, "other_topic": topics})
+
     def _covariance(self, chain: int) -> xr.DataArray:
-        draws = self.posterior.isel(chain=chain, drop=True).astype(float)
-        scale = draws["logit_scale"]
-        return (draws["correlation"] * scale * scale.rename(topic="other_topic")).mean("draw")
+        return self._mean_matrix(chain, self.posterior["logit_scale"].values[chain])
 
     @property
     def covariance(self) -> xr.DataArray:
         """The posterior mean covariance of the centred log-ratios."""
-        return self._covariance(self.reference_chain).rename("covariance")
+        return self._covariance(self.reference_chain)
 
     @property
     def correlation(self) -> xr.DataArray:
         """The posterior mean correlation of the centred log-ratios."""
-        return (
-            self.posterior["correlation"].isel(chain=self.reference_chain, drop=True).mean("draw")
-        )
+        return self._mean_matrix(self.reference_chain, np.ones((1, self.model.num_topics)))
 
     def correlations(self, prob: float = 0.9) -> pd.DataFrame:
         """Give each pair of topics, most positively correlated first, with a central interval.
@@ -45,8 +71,7 @@ class CTMFit(TopicFit):
         if not 0 < prob < 1:
             raise ValueError(f"prob must lie between 0 and 1, not {prob}")
         first, second = np.triu_indices(self.model.num_topics, 1)
-        draws = self.posterior["correlation"].values[self.reference_chain][:, first, second]
-        draws = draws.astype(float)
+        draws = self.posterior["correlation"].values[self.reference_chain].astype(float)
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
             size = effective_sample_size(draws[None]) if len(draws) > 3 else np.nan
@@ -62,4 +87,6 @@ class CTMFit(TopicFit):
         precision = basis.T @ np.linalg.solve(basis @ covariance @ basis.T, basis)
         mean = self.posterior["logit_mean"][chain].mean("draw").values
         topics = self.means["topic_word"].values[chain].T
-        return ctm.Known(topics, CentredNormal(mean, covariance, precision))
+        return ctm.Known(
+            jax.device_put(topics), CentredNormal(*jax.device_put((mean, covariance, precision)))
+        )

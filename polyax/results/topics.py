@@ -6,6 +6,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -257,4 +258,5 @@ class LDAFit(TopicFit):
             alpha = self.posterior["doc_concentration"][chain].mean("draw")
         elif np.ndim(alpha):
             alpha = alpha[self.means["original_topic"].values[chain]]
-        return lda.Known(self.means["topic_word"].values[chain].T, np.asarray(alpha, float))
+        topics = self.means["topic_word"].values[chain].T
+        return lda.Known(*jax.device_put((topics, np.array(alpha, float))))

@@ -19,8 +19,8 @@ def test_planted_covariance_is_recovered(covariance):
     fit = px.fit(px.models.CTM(5), corpus, num_chains=2, num_warmup=1500, num_samples=300)
     pairs = np.ix_(true_order(fit), true_order(fit))
 
-    draws = fit.posterior["correlation"].values[fit.reference_chain][:, *pairs]
-    gaps = np.abs(fit.correlation.values[pairs] - expected / np.outer(scale, scale))
-    assert (gaps <= 4 * draws.std(axis=0) + 1e-6).all()
-    assert draws.std(axis=0).max() < 0.04
+    error = fit.posterior["correlation"][fit.reference_chain].std("draw").max().item()
+    assert error < 0.04
+    correlation = expected / np.outer(scale, scale)
+    np.testing.assert_allclose(fit.correlation.values[pairs], correlation, atol=3 * error)
     np.testing.assert_allclose(fit.covariance.values[pairs], expected, atol=0.15)

@@ -152,7 +152,7 @@ def _log_dirichlet_multinomial(counts, a):
 
 
 def enumerate_lda(model, counts):
-    """Sum over every labelling. Learnt concentrations are integrated over draws from their priors."""
+    """Sum over every labelling, and over prior draws of any learnt concentration."""
     size = model.num_topics
     documents, words = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
     labels = np.eye(size, dtype=int)[list(itertools.product(range(size), repeat=len(words)))]
@@ -211,10 +211,11 @@ def ctm_by_nuts(model, counts):
     sites, basis = mcmc.get_samples(), contrast_basis(model.num_topics)
     covariance = basis.T @ np.asarray(sites["contrast_covariance"]) @ basis
     scale = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    correlation = covariance / scale[:, None] / scale[:, :, None]
     values = {
         "doc_entropy": special.entr(np.asarray(sites["doc_topic"])).sum(axis=2).mean(axis=1),
         "word_concentration": sites["word_concentration"],
         "logit_scale": scale.mean(axis=1),
-        "correlation": (covariance / scale[:, None] / scale[:, :, None]).mean(axis=(1, 2)),
+        "correlation": correlation[:, *np.triu_indices(model.num_topics, 1)].mean(axis=1),
     }
     return {name: mean_and_error(draws[None]) for name, draws in values.items()}

@@ -59,6 +59,6 @@ def test_sweeps_lower_for_a_gpu(name, planted, monkeypatch):
 
     data, prior = prepare(model, planted.corpus, px.inference.Gibbs())
     traced = jax.jit(one_sweep).trace(jax.random.key(0, impl="philox4x32"), data, prior)
-    text = traced.lower(lowering_platforms=["cuda"]).as_text()
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "lapack" not in text
     assert "callback" not in text

@@ -11,6 +11,7 @@ from scipy import stats
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.models import CTM, LDA, from_spec, to_spec
+from tests.standard_errors import assert_mean
 
 COUNTS = np.array([[3, 1, 0, 0], [0, 0, 0, 0], [1, 0, 5, 0]])
 PRIOR = NormalInverseWishart(np.array([1.0, 0, 2]), 2.0, 7.0, np.diag([1.0, 2, 3]))
@@ -32,10 +33,10 @@ def test_the_program_scores_counts_by_the_multinomial_that_simulates_them(model)
 
 def test_the_contrast_prior_is_the_one_that_the_logit_prior_implies():
     basis, implied = contrast_basis(3), CTM(3, logit_prior=PRIOR).contrast_prior
-    full = PRIOR.sample(jax.random.key(0), (20_000,))
-    mean, covariance = implied.sample(jax.random.key(1), (20_000,))
-    assert stats.ks_2samp((full[0] @ basis.T)[:, 1], mean[:, 1]).pvalue > 1e-3
-    assert stats.ks_2samp((basis @ full[1] @ basis.T)[:, 0, 0], covariance[:, 0, 0]).pvalue > 1e-3
+    mean, covariance = map(np.asarray, PRIOR.sample(jax.random.key(0), (100_000,)))
+    mean, covariance = mean @ basis.T, basis @ covariance @ basis.T
+    assert_mean(mean, implied.loc)
+    assert_mean(np.linalg.inv(covariance), implied.df * np.linalg.inv(implied.scale_matrix))
 
 
 def test_the_default_prior_treats_all_topics_alike():

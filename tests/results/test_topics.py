@@ -1,3 +1,5 @@
+import warnings
+
 import arviz as az
 import numpy as np
 import pytest
@@ -23,8 +25,8 @@ def test_planted_topics_are_found_by_every_chain(fitted, planted):
 def test_a_topic_that_one_chain_lacks_is_unstable_and_is_not_averaged():
     def chain(topics, score):
         draws = {
-            "word_log_probability": [score],
-            "doc_entropy": [0.0],
+            "word_log_probability": np.array([score]),
+            "doc_entropy": np.zeros(1),
             "topic_share": topics[None, :, 0],
         }
         means = {"topic_word": topics.T, "doc_topic": topics[None, :, 0]}
@@ -45,8 +47,12 @@ def test_arviz_reads_the_result_and_aligned_chains_agree(fitted):
     assert fitted.idata.posterior["topic_share"].dims == ("chain", "draw", "topic")
     assert fitted.topic_word.dims == ("topic", "word")
     assert fitted.doc_topic["document"].values[3] == "doc 3"
-    table = az.summary(fitted.idata)
-    assert (table.filter(like="topic_share", axis=0)["r_hat"].astype(float) < 1.2).all()
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        table = az.summary(fitted.idata)
+    assert table.notna().all(axis=None)
+    shares = table.filter(like="topic_share", axis=0)["mean"].astype(float)
+    np.testing.assert_allclose(shares, fitted.summary()["share"].sort_index(), atol=0.005)
+    assert (np.ptp(fitted.means["doc_topic"].values, axis=0) < 0.06).all()
 
 
 def test_transform_recovers_new_documents_by_word_name(fitted):

@@ -1,7 +1,7 @@
 """The topic label of every token. Sweeps of topic models spend most of their time here."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -67,14 +67,14 @@ def scan_labels(
     weight: Callable[[Read, list[Array], Array, Array], Array],
     tallies: list[Tally],
     labels: Labels | None = None,
-) -> tuple[Labels | None, list[Array]]:
+) -> tuple[Any, list[Array]]:
     """Draw labels one step at a time, from ``weight(read, tables, documents, words)``.
 
-    Returns the tallies' tables, and the new labels if the old ones were given, as live tallies need.
+    Returns the new labels if the old were given, as live tallies need, and the tallies' tables.
     """
     steps, lanes = grid.words.shape
     widths, keys = tree_widths(tallies[0].table.shape[1]), jax.random.split(key, steps)
-    signs = np.repeat(np.int32([1, -1]), lanes)
+    signs = np.repeat(np.array([1, -1], np.int32), lanes)
 
     def at(array: Array, step: Array | int, count: int = 1) -> Array:
         return lax.dynamic_slice_in_dim(array, step, count, allow_negative_indices=False)

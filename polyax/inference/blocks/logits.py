@@ -104,5 +104,7 @@ def draw_softmax_logits(
         return padded.reshape(num_chunks, chunk, size).mT
 
     pieces = jax.random.split(key, num_chunks), cut(logits), cut(counts)
-    logits = lax.map(lambda x: _scan_categories(*x, normal), pieces).mT.reshape(-1, size)[:rows]
+    logits = lax.map(lambda x: _scan_categories(x[0], x[1], x[2], normal), pieces).mT.reshape(
+        -1, size
+    )[:rows]
     return logits - logits.mean(axis=1, keepdims=True)

@@ -12,7 +12,7 @@ from polyax.models.hyperparameters import LARGEST, SMALLEST
 
 Values = Float[Array, "*batch"]
 
-# The first bracket spans this much of the logarithm. Too wide costs little: it shrinks geometrically.
+# The first bracket spans this much of the logarithm. It shrinks fast, so wide is cheap.
 _WIDTH = 8.0
 # By now the bracket is narrower than rounding error.
 _MAX_SHRINKS = 62
@@ -30,7 +30,7 @@ def slice_positive(
     level, offset = jnp.log(uniforms[-1]), uniforms[-2]
     log_prior = prior.log_prob(value)
 
-    def shrink(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def shrink(carry: tuple) -> tuple:
         count, waiting, low, high, result = carry
         delta = low + (high - low) * uniforms[count]
         moved = value * jnp.exp(delta)

@@ -21,8 +21,8 @@ def traced(hyperparameter: Any) -> Any:
 
 
 def default_sweeps(num_tokens: int) -> int:
-    """Give the unit of run length: 160 million labels a chain, within 200 to 2,000 sweeps."""
-    return int(np.clip(round(1.6e8 / num_tokens / 20) * 20, 200, 2000))
+    """Give the unit of run length: 110 million labels a chain, within 200 to 2,000 sweeps."""
+    return int(np.clip(round(1.1e8 / num_tokens / 20) * 20, 200, 2000))
 
 
 def observe_topics(

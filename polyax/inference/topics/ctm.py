@@ -63,7 +63,7 @@ def _as_lda(tokens: Tokens, prior: Prior) -> Concentrations:
 
 def init(key: Key, guess: Guess, tokens: Tokens, prior: Prior) -> State:
     allocation, alpha, beta = guess
-    # Σ moves slowly, so start the logits of unused topics with about the spread that they will have.
+    # Σ moves slowly, so start the logits of unused topics with about their final spread.
     counts = allocation.doc_topic
     noise = draw_normal_and_uniform(key, counts.shape)[0] * jax.lax.rsqrt(counts + 0.5)
     logits = jnp.log(counts + 0.5 * alpha + 0.02) + noise
@@ -90,7 +90,6 @@ def observe(state: State, tokens: Tokens, prior: Prior) -> Observation:
     seen = observe_topics(state.counts, state.topics, jax.nn.softmax(state.logits), prior.word)
     scale = jnp.sqrt(jnp.diagonal(state.normal.covariance))
     correlation = jnp.clip(state.normal.covariance / jnp.outer(scale, scale), -1, 1)
-    correlation = jnp.fill_diagonal(correlation, 1, inplace=False)
     seen.small.update(logit_mean=state.normal.mean, logit_scale=scale, correlation=correlation)
     return seen
 

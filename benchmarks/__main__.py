@@ -1,0 +1,69 @@
+"""Run one benchmark and print its table. See docs/benchmarks.md."""
+
+import argparse
+import os
+import platform
+from importlib import import_module, metadata
+from pathlib import Path
+
+# Each benchmark's function, and its numbers of topics if it runs on corpora.
+BENCHMARKS = {
+    "lda-sweeps": ("sweeps.lda", [20, 100, 500]),
+    "lda-race": ("quality.lda_race", [50]),
+    "lda-cold": ("cold.lda", [50]),
+    "ctm-sweeps": ("sweeps.ctm", [20, 50, 100]),
+    "ctm-quality": ("quality.ctm", [20, 50, 100]),
+    "ctm-peer": ("quality.ctm_peer", [20, 50, 100]),
+    "ctm-ess": ("quality.ctm_ess", [20]),
+    "memory": ("cold.memory", [100]),
+    "pg-speed": ("polya_gamma.speed", None),
+    "pg-accuracy": ("polya_gamma.accuracy", None),
+}
+CORPORA = ["ap", "20ng", "nips"]
+
+
+def _show(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("benchmark", choices=BENCHMARKS)
+    parser.add_argument("data", type=Path, nargs="?", help="a folder that holds corpora/")
+    parser.add_argument("--corpora", nargs="+", choices=CORPORA, default=CORPORA)
+    parser.add_argument("--topics", nargs="+", type=int)
+    parser.add_argument("--seeds", type=int, default=3, help="for lda-race and lda-cold")
+    parser.add_argument("--cores", type=int, help="use only this many, for both tools")
+    args = parser.parse_args()
+    path, topics = BENCHMARKS[args.benchmark]
+    if topics and args.data is None:
+        parser.error(f"{args.benchmark} needs the data folder")
+    # JAX sizes its thread pool when it starts, so this comes before any import of it.
+    cores = sorted(os.sched_getaffinity(0))[: args.cores]
+    os.sched_setaffinity(0, cores)
+    module, name = path.split(".")
+    measure = getattr(import_module(f"benchmarks.{module}"), name)
+
+    print(f"Python {platform.python_version()}, jax {metadata.version('jax')}, cores: {len(cores)}")
+    rows = (
+        (
+            {"corpus": corpus, "topics": size} | row
+            for corpus in args.corpora
+            for size in args.topics or topics
+            for row in measure(args.data, corpus, size, args.seeds)
+        )
+        if topics
+        else measure()
+    )
+    header = None
+    for row in rows:
+        if list(row) != header:
+            header = list(row)
+            print("\n| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
+        print("| " + " | ".join(map(_show, row.values())) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Exact sweeps a second, once compiled, summed over one chain for each core."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import polyax as px
+from benchmarks.corpora import ALPHA, BETA, load
+from benchmarks.peer import Tomotopy
+from benchmarks.timing import take_turns, timed
+from polyax.api import REGISTRY
+from polyax.inference.driver import run_chains
+from polyax.inference.sampler import Schedule
+
+SECONDS = 1.5
+
+
+def _race(folder: Path, corpus: str, model: px.models.Model) -> dict:
+    train, cores = px.data.Corpus(load(folder, corpus)[0]), len(os.sched_getaffinity(0))
+    sampler, prepare, _ = REGISTRY[type(model)].methods["gibbs"]
+    data, prior = prepare(model.resolve(train), train, px.inference.Gibbs())
+    peer = Tomotopy(type(model).__name__, train.counts, model.num_topics, seed=0).fix_alpha()
+    peer.train(0, cores)
+
+    def ours(sweeps: int) -> float:
+        # Starting the chains and fetching their results are counted against polyax.
+        schedule = Schedule(sweeps - 1, 1)
+        return timed(lambda: run_chains(sampler, data, [prior] * cores, schedule, 0))[0]
+
+    ours(1)
+    our_sweeps = max(25, round(2 * SECONDS / (ours(4) / 4)))
+    expected = train.num_tokens * 1e-9 * (40 + model.num_topics)
+    peer_sweeps = max(1, round(SECONDS / expected)) if isinstance(model, px.models.LDA) else 1
+    theirs, mine = take_turns(
+        lambda: peer_sweeps / peer.train(peer_sweeps, cores),
+        lambda: cores * our_sweeps / ours(our_sweeps),
+    )
+    return {"tomotopy": theirs, "polyax": mine, "ratio": mine / theirs}
+
+
+def lda(folder: Path, corpus: str, num_topics: int, seeds: int) -> Iterator[dict]:
+    model = px.models.LDA(num_topics, doc_concentration=ALPHA, word_concentration=BETA)
+    yield _race(folder, corpus, model)
+
+
+def ctm(folder: Path, corpus: str, num_topics: int, seeds: int) -> Iterator[dict]:
+    yield _race(folder, corpus, px.models.CTM(num_topics, word_concentration=BETA))
