@@ -1,11 +1,14 @@
 """The uniform and normal noise from which every other variate is made."""
 
-import math
+from functools import cache
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy import special
 
 from polyax.distributions.fusion import stored
 
@@ -25,6 +28,10 @@ def as_philox(key: Key) -> Key:
     return philox_key(jax.random.key_data(key)[-2:])
 
 
+def _random_bits() -> int:
+    return min(32, jnp.finfo(jnp.result_type(float)).nmant)
+
+
 def draw_uniform_pair(
     key: Key, shape: tuple[int, ...]
 ) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
@@ -34,7 +41,7 @@ def draw_uniform_pair(
     """
     # Splitting keeps two words of each hash, where `jax.random.uniform` keeps one.
     words = jax.random.key_data(jax.random.split(as_philox(key), shape))
-    bits = min(32, jnp.finfo(jnp.result_type(float)).nmant)
+    bits = _random_bits()
     first, second = (
         ((words[..., i] >> (32 - bits)).astype(float) + 0.5) * 2.0**-bits for i in range(2)
     )
@@ -46,10 +53,35 @@ def draw_uniform(key: Key, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
     return draw_uniform_pair(key, shape)[0]
 
 
+@cache
+def _quantile_polynomial(bits: int) -> Polynomial:
+    """Interpolate Φ⁻¹(u) / (2u − 1), which is smooth in q = √(2 − log 4u(1 − u))."""
+
+    def ratio(q: np.ndarray) -> np.ndarray:
+        v = np.sqrt(-np.expm1(2 - q**2))
+        return -special.ndtri(np.exp(2 - q**2) / (2 + 2 * v)) / v
+
+    domain = np.sqrt([2, 2 + bits * np.log(2)])
+    return Chebyshev.interpolate(ratio, bits - 11, domain).convert(domain, Polynomial)
+
+
+def normal_quantile(u: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Give Φ⁻¹(u) for a uniform from this module, in half the time of `jax.lax.erf_inv`."""
+    polynomial = _quantile_polynomial(_random_bits())
+    offset, scale = map(float, polynomial.mapparms())
+    x = offset + scale * jnp.sqrt(2 - jnp.log(4 * u * (1 - u)))
+    # Estrin's scheme has a shorter chain of dependent operations than Horner's.
+    terms = polynomial.coef.tolist()
+    while len(terms) > 1:
+        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return (2 * u - 1) * terms[0]
+
+
 def draw_normal_and_uniform(
     key: Key, shape: tuple[int, ...]
 ) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
     """Draw a standard normal array and an independent uniform one."""
     # As a complex number, both come out of one kernel and so of one hash.
     pair = stored(lax.complex(*draw_uniform_pair(key, shape)))
-    return stored(math.sqrt(2) * lax.erf_inv(2 * pair.real - 1)), pair.imag
+    return stored(normal_quantile(pair.real)), pair.imag

@@ -16,7 +16,7 @@ from polyax.inference.sampler import Sampler, Schedule
 Arrays = dict[str, np.ndarray]
 
 # Calls are sized to take about this long: soon enough for the progress bar and for Ctrl-C.
-SECONDS_PER_CALL = 0.7
+SECONDS_PER_CALL = 1.0
 
 
 class Chain(NamedTuple):
