@@ -17,11 +17,19 @@ from scipy import sparse
 from benchmarks.corpora import BETA, load, perplexity, smooth
 
 
-def _run(counts: tuple[sparse.csr_array, ...], tool: str, num_topics: int, seed: int) -> dict:
+def _run(counts: tuple[sparse.csr_array, ...], tool: str, num_topics: int, **options: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         for name, matrix in zip(("train", "test"), counts, strict=True):
             sparse.save_npz(Path(folder, name), matrix, compressed=False)
-        command = [sys.executable, "-m", __name__, folder, tool, str(num_topics), str(seed)]
+        command = [
+            sys.executable,
+            "-m",
+            __name__,
+            folder,
+            tool,
+            str(num_topics),
+            json.dumps(options),
+        ]
         start = time.time()
         report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return {"s": report.pop("finished") - start} | report
@@ -33,7 +41,7 @@ def lda(folder: Path, corpus: str, num_topics: int, seeds: int) -> Iterator[dict
         {
             f"{name} {key}": value
             for name, tool in (("tomotopy", "tomotopy"), ("polyax", "LDA"))
-            for key, value in _run(load(folder, corpus), tool, num_topics, seed).items()
+            for key, value in _run(load(folder, corpus), tool, num_topics, seed=seed).items()
         }
         for seed in range(seeds)
     ]
@@ -42,10 +50,13 @@ def lda(folder: Path, corpus: str, num_topics: int, seeds: int) -> Iterator[dict
 
 
 def memory(folder: Path, corpus: str, num_topics: int, seeds: int) -> Iterator[dict]:
-    """Default fits of the corpus, and of ten copies of it."""
-    for tool, copies in (("LDA", 1), ("LDA", 10), ("CTM", 1)):
+    """A default fit, then short ones of the corpus and of ten copies of it."""
+    short = {"num_warmup": 15, "num_samples": 5}
+    cases = ("LDA", 1, {}), ("LDA", 1, short), ("LDA", 10, short), ("CTM", 1, short)
+    for tool, copies, options in cases:
         counts = tuple(sparse.vstack([x] * copies, format="csr") for x in load(folder, corpus))
-        yield {"model": tool, "copies": copies} | _run(counts, tool, num_topics, seed=0)
+        row = {"model": tool, "copies": copies, "sweeps": sum(options.values()) or "default"}
+        yield row | _run(counts, tool, num_topics, **options)
 
 
 def _stop_the_clock() -> dict:
@@ -54,12 +65,12 @@ def _stop_the_clock() -> dict:
     return {"finished": time.time(), "GB": int(status["VmHWM"].split()[0]) * 1024 / 1e9}
 
 
-def _child(folder: str, tool: str, num_topics: str, seed: str) -> dict:
+def _child(folder: str, tool: str, num_topics: str, options: str) -> dict:
     train, test = (sparse.load_npz(Path(folder, f"{name}.npz")) for name in ("train", "test"))
     if tool == "tomotopy":
         from benchmarks.peer import Tomotopy
 
-        peer = Tomotopy("LDA", train, int(num_topics), int(seed))
+        peer = Tomotopy("LDA", train, int(num_topics), **json.loads(options))
         peer.train(1000, workers=0)
         report, (doc_topic, topic_word) = _stop_the_clock(), peer.counts()
         theta = smooth(doc_topic, peer.model.alpha)
@@ -67,7 +78,7 @@ def _child(folder: str, tool: str, num_topics: str, seed: str) -> dict:
 
     import polyax as px
 
-    fit = px.fit(getattr(px.models, tool)(int(num_topics)), train, seed=int(seed))
+    fit = px.fit(getattr(px.models, tool)(int(num_topics)), train, **json.loads(options))
     return _stop_the_clock() | {
         "perplexity": perplexity(
             test, fit.means["doc_topic"].values, fit.means["topic_word"].values
