@@ -14,7 +14,7 @@ from benchmarks.corpora import ALPHA, BETA, load, perplexity, smooth
 from benchmarks.peer import Tomotopy
 from benchmarks.timing import timed
 
-LADDER = (200, 300, 400, 600, 800, 1200, 1600)
+LADDER = (400, 800, 1600)
 
 
 def _fit(model: px.models.Model, counts: sparse.csr_array, **options: Any) -> px.results.TopicFit:

@@ -69,7 +69,7 @@ def _branches(
     return terms
 
 
-def _stored(table: Array, rows: Rows | None) -> Weights:
+def _rows_of(table: Array, rows: Rows | None) -> Weights:
     return lambda read: read(table, rows)
 
 
@@ -79,7 +79,7 @@ def partial_sums(weights: Weights, widths: Sequence[int]) -> list[Float[Array, "
     for wide, width in zip(widths, widths[1:] or widths, strict=False):
         reader = partial(_read_block, width=width)
         sums.append(reduce(add, _branches(weights, reader, jnp.arange(width), wide, width)))
-        weights = _stored(sums[-1], None)
+        weights = _rows_of(sums[-1], None)
     return sums
 
 
@@ -109,7 +109,7 @@ def descend(
     for level in reversed(range(len(widths) - 1)):
         wide, width = widths[level : level + 2]
         reader = partial(_read_entry, width=width, columns=columns)
-        source = _stored(sums[level - 1], rows) if level else weights
+        source = _rows_of(sums[level - 1], rows) if level else weights
         running = list(accumulate(_branches(source, reader, columns, wide, width)))
         # The minimum keeps rounding from carrying the target past the last positive weight.
         target = uniforms[level] * running[-1] if level else jnp.minimum(rest, running[-1])
@@ -140,5 +140,5 @@ def draw_categorical(
     table, widths = weights.reshape(-1, size), tree_widths(size)
     rows = jnp.broadcast_to(jnp.arange(len(table), dtype=jnp.int32).reshape(batch), shape).ravel()
     uniforms = draw_uniform(key, (uniforms_per_draw(widths), len(rows)))
-    sums = partial_sums(_stored(table, None), widths)
-    return descend(uniforms, _stored(table, rows), sums, widths, rows).reshape(shape)
+    sums = partial_sums(_rows_of(table, None), widths)
+    return descend(uniforms, _rows_of(table, rows), sums, widths, rows).reshape(shape)

@@ -20,7 +20,7 @@ from polyax.inference.topics import lda
 from polyax.models.hyperparameters import check_whole, is_learnt
 from polyax.results.alignment import match_topics, overlap
 from polyax.results.fit import Fit, stack
-from polyax.results.storage import corpus_from_group, corpus_to_group, word_coordinate
+from polyax.results.observed import corpus_from_group, corpus_to_group, word_coordinate
 
 # A topic is stable if every other chain has one that shares this much of its probability.
 STABLE = 0.7

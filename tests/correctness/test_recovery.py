@@ -16,7 +16,7 @@ def test_planted_covariance_is_recovered(covariance):
     expected = centring @ covariance @ centring
     scale = np.sqrt(np.diag(expected))
     corpus = planted_corpus(covariance, num_documents=2000, length=100).corpus
-    fit = px.fit(px.models.CTM(5), corpus, num_chains=2, num_warmup=1500, num_samples=300)
+    fit = px.fit(px.models.CTM(5), corpus, num_chains=2, num_warmup=3000, num_samples=600)
     pairs = np.ix_(true_order(fit), true_order(fit))
 
     error = fit.posterior["correlation"][fit.reference_chain].std("draw").max().item()

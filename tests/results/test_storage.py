@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import polyax as px
-from polyax.results import storage
+from polyax.results import observed, storage
 
 
 def test_a_loaded_fit_is_the_same_fit(fitted, planted, tmp_path):
@@ -34,16 +34,27 @@ def test_words_and_metadata_of_any_kind_survive(index, tmp_path):
         "digits": ["007", "1", "2.0"],
         "number": [1e-300, np.nan, np.pi],
         7: [True, False, True],
-        "date": pd.to_datetime(["1790-01-08", None, "2021-04-28"]).as_unit("ns"),
+        "date": np.array(["1490-01-08", "NaT", "2021-04-28"], "datetime64[s]"),
+        "length": pd.to_timedelta([1, 2, 3], "h"),
         "level": pd.Categorical(["lo", "hi", "lo"], ["lo", "hi"], ordered=True),
         "nullable": pd.array([1, None, 3], "Int64"),
     }
     corpus = px.data.Corpus(np.eye(3), ["1", "nan", "año"], pd.DataFrame(columns, index))
-    group = storage.corpus_to_group(corpus)
+    group = observed.corpus_to_group(corpus)
     storage.write(storage.build_tree({"data": group}, px.models.LDA(2), {}), tmp_path / "x.nc")
-    loaded = storage.corpus_from_group(storage.read(tmp_path / "x.nc")["data"].to_dataset())
+    loaded = observed.corpus_from_group(storage.read(tmp_path / "x.nc")["data"].to_dataset())
     pd.testing.assert_frame_equal(loaded.metadata, corpus.metadata, check_exact=True)
     assert loaded.vocabulary == corpus.vocabulary
+
+
+def test_binned_metadata_keep_their_labels():
+    columns = {
+        "era": pd.cut([1, 5], [0, 2, 9]),
+        "year": pd.period_range("2020", periods=2, freq="Y"),
+    }
+    corpus = px.data.Corpus(np.eye(2), metadata=pd.DataFrame(columns))
+    kept = observed.corpus_from_group(observed.corpus_to_group(corpus)).metadata
+    assert kept.to_numpy().tolist() == [["(0, 2]", "2020"], ["(2, 9]", "2021"]]
 
 
 def test_a_failed_save_leaves_the_old_file(fitted, tmp_path, monkeypatch):

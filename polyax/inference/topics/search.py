@@ -3,6 +3,7 @@
 It is the fully collapsed sampler of LDA, run many tokens at a time with each topic's total held
 for a sweep. That mixes better than drawing φ, and needs no gamma draws. It starts with a large β,
 so that words change topic freely, and lowers it: that finds better modes than a fixed β does.
+The last quarter uses the model's own β, so that a learnt one has settled before exact sweeps begin.
 """
 
 from typing import Any, NamedTuple

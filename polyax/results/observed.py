@@ -1,0 +1,78 @@
+"""The data of a fit, as a group that netCDF can hold."""
+
+import json
+from io import StringIO
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from polyax.data import Corpus
+
+_BINS = (pd.IntervalDtype, pd.PeriodDtype)
+
+
+def _encode_column(column: pd.Series, is_index: bool) -> xr.Variable:
+    """Keep numbers and dates as arrays, to the last digit. The rest goes as pandas' JSON."""
+    attrs = {"name": json.dumps(column.name, default=str), "is_index": int(is_index)}
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
+        values = column.to_numpy()
+        digits = values.view(np.int64) if values.dtype.kind in "mM" else values
+        return xr.Variable("document", digits, attrs | {"numpy_type": values.dtype.str})
+    # That JSON cannot hold intervals or periods, so their labels stand for them.
+    if isinstance(column.dtype, _BINS):
+        column = column.astype("category")
+    if column.dtype == "category" and column.cat.categories.dtype.kind not in "biuf":
+        column = column.cat.rename_categories(str)
+    text = column.rename("x").to_json(orient="table", index=False, default_handler=str)
+    return xr.Variable((), np.array(text, object), attrs)
+
+
+def _decode_column(variable: xr.DataArray) -> pd.Series:
+    if variable.ndim:
+        column = pd.Series(variable.values.view(variable.attrs["numpy_type"]))
+    else:
+        column = pd.read_json(StringIO(variable.item()), orient="table")["x"]
+    name = json.loads(variable.attrs["name"])
+    return column.rename(tuple(name) if isinstance(name, list) else name)
+
+
+def _frame_to_variables(frame: pd.DataFrame) -> dict[str, Any]:
+    levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
+    return {
+        f"metadata_{i}": _encode_column(pd.Series(x).reset_index(drop=True), i < len(levels))
+        for i, x in enumerate([*levels, *(x for _, x in frame.items())])
+    }
+
+
+def _frame_from_variables(group: xr.Dataset) -> pd.DataFrame:
+    count = sum(str(name).startswith("metadata_") for name in group)
+    variables = [group[f"metadata_{i}"] for i in range(count)]
+    levels = [_decode_column(x) for x in variables if x.attrs["is_index"]]
+    columns = [_decode_column(x) for x in variables if not x.attrs["is_index"]]
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+    return pd.concat(columns, axis=1).set_axis(index) if columns else pd.DataFrame(index=index)
+
+
+def corpus_to_group(corpus: Corpus) -> xr.Dataset:
+    variables = {
+        "distinct_words": ("document", np.diff(corpus.counts.indptr)),
+        "word_id": ("entry", corpus.counts.indices.astype(np.int32)),
+        "count": ("entry", corpus.counts.data),
+    }
+    return xr.Dataset(variables | _frame_to_variables(corpus.metadata), word_coordinate(corpus))
+
+
+def word_coordinate(corpus: Corpus) -> dict[str, np.ndarray]:
+    return {"word": corpus.words.to_numpy()}
+
+
+def corpus_from_group(group: xr.Dataset) -> Corpus:
+    starts = np.concatenate([[0], group["distinct_words"].values.cumsum()])
+    words = group["word"].values
+    counts = sparse.csr_array(
+        (group["count"].values, group["word_id"].values, starts), (len(starts) - 1, len(words))
+    )
+    return Corpus(counts, None if words.dtype.kind == "i" else words, _frame_from_variables(group))
