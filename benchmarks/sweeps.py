@@ -19,7 +19,13 @@ def _race(folder: Path, corpus: str, model: px.models.Model) -> dict:
     train, cores = px.data.Corpus(load(folder, corpus)[0]), len(os.sched_getaffinity(0))
     sampler, prepare, _ = REGISTRY[type(model)].methods["gibbs"]
     data, prior = prepare(model.resolve(train), train, px.inference.Gibbs())
-    peer = Tomotopy(type(model).__name__, train.counts, model.num_topics, seed=0).fix_alpha()
+    peer = Tomotopy(type(model).__name__, train.counts, model.num_topics, seed=0)
+    if isinstance(model, px.models.LDA):
+        peer.fix_alpha()
+        peer_sweeps = max(1, round(SECONDS / (train.num_tokens * 1e-9 * (40 + model.num_topics))))
+    else:
+        # Its CTM updates the logits only at this interval, and never if that is 0.
+        peer_sweeps = peer.model.optim_interval
     peer.train(0, cores)
 
     def ours(sweeps: int) -> float:
@@ -29,8 +35,6 @@ def _race(folder: Path, corpus: str, model: px.models.Model) -> dict:
 
     ours(1)
     our_sweeps = max(25, round(2 * SECONDS / (ours(4) / 4)))
-    expected = train.num_tokens * 1e-9 * (40 + model.num_topics)
-    peer_sweeps = max(1, round(SECONDS / expected)) if isinstance(model, px.models.LDA) else 1
     theirs, mine = take_turns(
         lambda: peer_sweeps / peer.train(peer_sweeps, cores),
         lambda: cores * our_sweeps / ours(our_sweeps),

@@ -71,9 +71,8 @@ def init(key: Key, guess: Guess, tokens: Tokens, prior: Prior) -> State:
     # The first sweep draws the normal before it uses it.
     zeros = jnp.zeros((tokens.num_topics,) * 2)
     topics = TopicState(expected_topics(allocation.word_topic, beta), beta)
-    return State(
-        Counts(counts, allocation.word_topic), topics, logits, CentredNormal(zeros[0], zeros, zeros)
-    )
+    normal = CentredNormal(zeros[0], zeros, zeros)
+    return State(Counts(counts, allocation.word_topic), topics, logits, normal)
 
 
 def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) -> State:
