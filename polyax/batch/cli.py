@@ -47,6 +47,8 @@ def run(config: Path, *, out: Path | None = None, overwrite: bool = False) -> No
 
 
 def main() -> None:
+    # A word that the terminal cannot show must not turn a finished fit into a failure.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (OSError, TypeError, ValueError) as error:

@@ -32,11 +32,14 @@ def _read_text(path: Path) -> str:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(
             path, "rt", encoding="utf-8-sig"
         ) as file:
-            return file.read()
+            text = file.read()
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text, or is gzipped but not named .gz") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+    if not text or text.isspace():
+        raise ValueError(f"{path}: the file is empty")
+    return text
 
 
 def _bad_line(line: str, number: int, expected: str) -> ValueError:
@@ -99,8 +102,6 @@ def _read_matrix_market(lines: list[str]) -> _Entries:
 def _read_ldac(lines: list[str]) -> _Entries:
     expected = "'n id:count id:count ...' with n pairs, or '0' for an empty document"
     filled = [n for n, line in enumerate(lines, 1) if line.strip()]
-    if not filled:
-        raise ValueError("the file is empty")
     values, sizes = [], []
     for n in range(filled[0], filled[-1] + 1):
         line = lines[n - 1]

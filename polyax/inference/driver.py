@@ -108,7 +108,7 @@ def run_chains(
     """
     inputs = [Inputs(chain_seeds(seed, c), data, prior, schedule) for c, prior in enumerate(priors)]
     jitted, first = programs(sampler), inputs[0]
-    x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
+    x64, device = jax.enable_x64.value, jax.default_device.value
     cancelled = Event()
 
     def in_thread(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -73,7 +73,8 @@ def test_scipys_files_are_read_and_turned_to_suit_the_vocabulary(tmp_path, dtype
         ("1 0:1\n2 0 1:1:2\n", "line 2 should be"),
         ("1 0:1\n1 3:1\n", "word id at line 2"),
         ("0\n1 1:2.5\n", "line 2 is not a whole number"),
-        ("", "should start with"),
+        ("", "is empty"),
+        ("2\n3\n", "should start with"),
         ("doc,word,count\n1,1,1\n", "line 1 should be"),
     ],
 )
