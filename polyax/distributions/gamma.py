@@ -119,7 +119,7 @@ def refresh_dirichlet(
 ) -> Float[Array, "category vector"]:
     """Take a Markov step that leaves each column's Dirichlet(concentration + counts) invariant.
 
-    It renews at least 95% of the entries, at half the cost of `draw_dirichlet`. ``current`` must be
+    It renews at least 95% of the entries, and costs less than `draw_dirichlet`. ``current`` must be
     part of the chain's state under this same conditional, so do not call it after a step that
     integrated the vectors out. ``mass`` is each column's sum of concentration and counts. It must
     be at least 1, or a whole column may underflow.

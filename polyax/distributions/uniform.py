@@ -66,7 +66,7 @@ def _quantile_polynomial(bits: int) -> Polynomial:
 
 
 def normal_quantile(u: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Give Φ⁻¹(u) for a uniform from this module, in half the time of `jax.lax.erf_inv`."""
+    """Give Φ⁻¹(u) for a uniform from this module, more cheaply than `jax.lax.erf_inv` does."""
     polynomial = _quantile_polynomial(_random_bits())
     offset, scale = map(float, polynomial.mapparms())
     x = offset + scale * jnp.sqrt(2 - jnp.log(4 * u * (1 - u)))
