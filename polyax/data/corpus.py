@@ -38,7 +38,7 @@ def check_counts(values: Real[np.ndarray, " entry"], place: Callable[[int], str]
         fault = f"not a whole number ({value})"
     others = f", and {len(bad) - 1:,} more are wrong too" if len(bad) > 1 else ""
     raise ValueError(
-        f"the count at {place(bad[0])} is {fault}{others}. "
+        f"the count at {place(int(bad[0]))} is {fault}{others}. "
         "Give raw counts, not weights such as tf-idf, with 0 for an absent word"
     )
 

@@ -115,7 +115,7 @@ def _read_ldac(lines: list[str]) -> _Entries:
         sizes.append(pairs)
     documents = np.repeat(np.arange(len(sizes)), sizes)
     table = np.column_stack([documents, np.reshape(values, (-1, 2))])
-    return _Entries(table, len(sizes), None, lambda entry: filled[0] + documents[entry])
+    return _Entries(table, len(sizes), None, lambda entry: int(filled[0] + documents[entry]))
 
 
 _READERS = {"uci": _read_uci, "ldac": _read_ldac, "mtx": _read_matrix_market}
@@ -139,8 +139,9 @@ def _to_matrix(entries: _Entries, num_words: int | None) -> sparse.coo_array:
     for ids, size, name in zip((documents, words), shape, ("document", "word"), strict=True):
         bad = np.flatnonzero(~((ids >= 0) & (ids < size) & (ids == np.floor(ids))))
         if len(bad):
+            line = entries.line_number(int(bad[0]))
             raise ValueError(
-                f"the {name} id at line {entries.line_number(bad[0])} is not one of the {size:,} "
+                f"the {name} id at line {line} is not one of the {size:,} "
                 f"{name}s. Ids count from 1 in UCI and Matrix Market, and from 0 in LDA-C"
             )
     return sparse.coo_array((counts, (documents.astype(int), words.astype(int))), shape=shape)
