@@ -17,7 +17,7 @@ SECONDS = 1.5
 
 def _race(folder: Path, corpus: str, model: px.models.Model) -> dict:
     train, cores = px.data.Corpus(load(folder, corpus)[0]), len(os.sched_getaffinity(0))
-    sampler, prepare, _ = REGISTRY[type(model)].methods["gibbs"]
+    sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
     data, prior = prepare(model.resolve(train), train, px.inference.Gibbs())
     peer = Tomotopy(type(model).__name__, train.counts, model.num_topics, seed=0)
     if isinstance(model, px.models.LDA):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from os import PathLike
+from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -13,28 +14,39 @@ import jax.numpy as jnp
 from rich.console import Console
 from rich.progress import Progress
 
-from polyax.inference import Gibbs
+from polyax import models, results
+from polyax.inference import MAP, NUTS, SVI, Gibbs
+from polyax.inference.baselines import baselines
+from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.driver import run_chains
 from polyax.inference.sampler import Method, Schedule
+from polyax.inference.settings import Settings
 from polyax.inference.topics import ctm, lda
-from polyax.models import CTM, LDA, Model, from_spec
+from polyax.models import Model, from_spec
 from polyax.models.hyperparameters import check_whole
 from polyax.models.spec import check_names
-from polyax.results import CTMFit, DriftWarning, Fit, LDAFit, storage
+from polyax.results import storage
 
 
 class Entry(NamedTuple):
     """A model's methods by name, the default first, and the class of its results."""
 
     methods: Mapping[str, Method]
-    fit: type[Fit]
+    fit: type[results.Fit]
+
+
+def _with_baselines(module: ModuleType) -> dict[str, Method]:
+    return {"gibbs": module.GIBBS} | baselines(module.observe_sites)
 
 
 REGISTRY: dict[type[Model], Entry] = {
-    LDA: Entry({"gibbs": lda.GIBBS}, LDAFit),
-    CTM: Entry({"gibbs": ctm.GIBBS}, CTMFit),
+    models.LDA: Entry(_with_baselines(lda), results.LDAFit),
+    models.CTM: Entry(_with_baselines(ctm), results.CTMFit),
+    models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
+    models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
+    models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),
 }
-_SETTINGS = {settings.name: settings for settings in (Gibbs,)}
+_SETTINGS = {settings.name: settings for settings in (Gibbs, NUTS, SVI, MAP)}
 _MAX_SWEEPS = 2_000_000_000
 
 
@@ -62,7 +74,7 @@ def fit(
     model: Model,
     data: Any,
     *,
-    method: str | Gibbs | None = None,
+    method: str | Settings | None = None,
     num_chains: int = 4,
     num_warmup: int | None = None,
     num_samples: int | None = None,
@@ -79,8 +91,9 @@ def fit(
         One of `polyax.models`.
     data
         For a topic model: a `polyax.data.Corpus`, or a documents × words matrix of counts.
+        For a count model: a data frame, a matrix, or a `polyax.data.CountTable`.
     method
-        A name such as ``"gibbs"``, or a settings object from `polyax.inference`.
+        ``"gibbs"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from `polyax.inference`.
     num_warmup, num_samples, thinning
         Each chain runs ``num_warmup`` sweeps, then keeps ``num_samples`` draws, ``thinning``
         sweeps apart. The defaults depend only on the model and the size of the data.
@@ -114,17 +127,17 @@ def fit(
     check_whole("num_chains", num_chains, 1)
     check_whole("seed", seed, 0)
     settings = _SETTINGS[method]() if isinstance(method, str) else method
-    sampler, prepare, default_schedule = entry.methods[settings.name]
+    sampler, prepare, default_schedule, select = entry.methods[settings.name]
 
     data = model.read(data)
     model = model.resolve(data)
     schedule = _schedule(
-        default_schedule(data),
+        default_schedule(model, data),
         init == "search",
         num_warmup=num_warmup,
         num_samples=num_samples,
         thinning=thinning,
-        num_snapshots=settings.num_snapshots,
+        num_snapshots=settings.num_snapshots if sampler.snapshot else 0,
     )
     record = {"method": name, **asdict(settings), **schedule._asdict()} | {
         "num_chains": int(num_chains),
@@ -145,15 +158,9 @@ def fit(
             sampler, arrays, [prior] * num_chains, schedule, seed, lambda n: bar.advance(task, n)
         )
 
-    result = entry.fit.from_chains(model, data, chains, schedule, record)
-    if len(drift := result.drift()):
-        longer = 4 * max(schedule.num_warmup, 100)
-        warnings.warn(
-            f"{drift['chain'].nunique()} of {num_chains} chains had not settled: see fit.drift(). "
-            f"Fit again with a longer warm-up, such as num_warmup={longer}",
-            DriftWarning,
-            stacklevel=2,
-        )
+    result = entry.fit.from_chains(model, data, select(chains), schedule, record)
+    for problem in result.problems():
+        warnings.warn(problem, stacklevel=2)
     return result
 
 

@@ -8,25 +8,28 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from polyax import api
-from polyax.data import Corpus, load_example, read_corpus
+from polyax.data import Corpus, load_example, read_corpus, read_table
 from polyax.models import Model, from_spec
 from polyax.models.spec import check_names
 
 
 class Job(NamedTuple):
     model: Model
-    data: Corpus
+    data: Corpus | pd.DataFrame
     options: dict[str, Any]
 
 
-def _read_data(table: dict[str, Any], folder: Path) -> Corpus:
+def _read_data(table: dict[str, Any], folder: Path) -> Corpus | pd.DataFrame:
     check_names(table, ["example", "path", "vocabulary", "metadata", "format"], "key in [data]")
     if list(table) == ["example"]:
         return load_example(table["example"])
     if "example" in table or "path" not in table:
         raise ValueError("[data] needs either 'example' alone, or 'path'")
     files = {key: folder / Path(x).expanduser() for key, x in table.items() if key != "format"}
-    metadata = pd.read_csv(files["metadata"]) if "metadata" in files else None
+    if files["path"].suffix.lower() in (".csv", ".tsv"):
+        check_names(table, ["path"], "key in [data], for a table")
+        return read_table(files["path"])
+    metadata = read_table(files["metadata"]) if "metadata" in files else None
     return read_corpus(
         files["path"], files.get("vocabulary"), format=table.get("format"), metadata=metadata
     )

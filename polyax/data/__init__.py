@@ -1,7 +1,17 @@
-"""Corpora: readers, checks and bundled examples."""
+"""Corpora and tables: readers, checks and bundled examples."""
 
 from polyax.data.corpus import Corpus, as_corpus
+from polyax.data.count_table import CountTable, as_count_table
 from polyax.data.examples import load_example
 from polyax.data.readers import read_corpus
+from polyax.data.tables import read_table
 
-__all__ = ["Corpus", "as_corpus", "load_example", "read_corpus"]
+__all__ = [
+    "Corpus",
+    "CountTable",
+    "as_corpus",
+    "as_count_table",
+    "load_example",
+    "read_corpus",
+    "read_table",
+]

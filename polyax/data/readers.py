@@ -13,7 +13,8 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import sparse
 
-from polyax.data.corpus import Corpus, check_counts, check_size
+from polyax.data.checks import check_counts, check_size
+from polyax.data.corpus import Corpus
 
 Format = Literal["uci", "ldac", "mtx"]
 

@@ -1,6 +1,7 @@
-"""Control over how XLA cuts array code into CPU kernels. On a GPU both functions do nothing."""
+"""Control over how XLA cuts array code into CPU kernels. On a GPU these functions do nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -61,3 +62,27 @@ def draw_in_chunks(
         return lax.dynamic_update_slice_in_dim(table, new, start, 0, allow_negative_indices=False)
 
     return lax.fori_loop(0, len(keys), replace, table)
+
+
+def map_rows(function: Callable[[list[Array]], Arrays], tables: Sequence[Array]) -> Arrays:
+    """Apply a function of each row to a few rows at a time. A table of one row is shared by all."""
+    rows = max(len(table) for table in tables)
+    count = min(rows, max(table.size for table in tables) // (2 * _CHUNK))
+    if count <= 4 or jax.default_backend() != "cpu":
+        return function(list(tables))
+    size = -(-rows // count)
+
+    def apply(start: Array) -> Arrays:
+        return function(
+            [x if len(x) == 1 else lax.dynamic_slice_in_dim(x, start, size) for x in tables]
+        )
+
+    def fill(i: Array, whole: Arrays) -> Arrays:
+        start = jnp.minimum(i * size, rows - size)
+        place = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return jax.tree.map(place, whole, stored(apply(start)))
+
+    empty = jax.tree.map(
+        lambda x: jnp.zeros((rows, *x.shape[1:]), x.dtype), jax.eval_shape(apply, 0)
+    )
+    return lax.fori_loop(0, -(-rows // size), fill, empty)

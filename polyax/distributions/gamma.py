@@ -73,11 +73,29 @@ def _by_sparse_rounds(key: Key, concentration: Float[Array, " n"]) -> Float[Arra
     return lax.while_loop(lambda carry: carry[2].any(), retry, (key, draws, bits))[1]
 
 
+@jax.custom_jvp
+def _log_gamma(key: Key, concentration: Float[Array, " n"]) -> Float[Array, " n"]:
+    draw = _by_sparse_rounds if concentration.size > _SMALL else _by_whole_rounds
+    return draw(key, concentration)
+
+
+@_log_gamma.defjvp
+def _log_gamma_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Hold the draw's quantile fixed. Near 0, where x may underflow, the CDF is x^a / Γ(a + 1)."""
+    key, a = primals
+    logs = _log_gamma(key, a)
+    small = logs < -30
+    x = jnp.exp(jnp.where(small, 0, logs))
+    slope = jnp.where(small, (lax.digamma(a + 1) - logs) / a, lax.random_gamma_grad(a, x) / x)
+    return logs, slope * tangents[1]
+
+
 @jax.jit
 def draw_log_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float[Array, "*batch"]:
     """Draw the logarithm of a Gamma(concentration, 1) variate, which cannot underflow.
 
-    A concentration of 0 gives -inf; a negative or infinite one gives NaN.
+    A concentration of 0 gives -inf; a negative or infinite one gives NaN. The draw is
+    differentiable in the concentration.
 
     Examples
     --------
@@ -88,8 +106,7 @@ def draw_log_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float
     concentration = jnp.asarray(concentration, float)
     valid = (concentration >= 0) & (concentration < jnp.inf)
     flat = jnp.where(valid, concentration, 1).ravel()
-    draw = _by_sparse_rounds if flat.size > _SMALL else _by_whole_rounds
-    return jnp.where(valid, draw(as_philox(key), flat).reshape(valid.shape), jnp.nan)
+    return jnp.where(valid, _log_gamma(as_philox(key), flat).reshape(valid.shape), jnp.nan)
 
 
 def draw_gamma(key: Key, concentration: Float[ArrayLike, "*batch"]) -> Float[Array, "*batch"]:

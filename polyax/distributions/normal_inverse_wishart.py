@@ -11,12 +11,8 @@ from jax.scipy.special import multigammaln
 from jaxtyping import Array, ArrayLike, Float
 
 from polyax.distributions.gamma import draw_gamma
+from polyax.distributions.special import product
 from polyax.distributions.uniform import Key, as_philox
-
-
-def _product(a: Array, b: Array) -> Array:
-    # A GPU would otherwise multiply float32 matrices at reduced precision.
-    return jnp.matmul(a, b, precision="highest")
 
 
 class NormalInverseWishart(NamedTuple):
@@ -85,7 +81,7 @@ class NormalInverseWishart(NamedTuple):
     ) -> tuple[Float[Array, "... dim"], Float[Array, "... dim dim"]]:
         """Draw μ and Σ."""
         mean, factor = self.sample_factor(key, sample_shape)
-        return mean, _product(factor, factor.mT)
+        return mean, product(factor, factor.mT)
 
     def log_prob(
         self, mean: Float[ArrayLike, "... dim"], covariance: Float[ArrayLike, "... dim dim"]
@@ -117,6 +113,6 @@ class NormalInverseWishart(NamedTuple):
         new_loc = loc + (weights * (points - loc[..., None, :])).sum(axis=-2) / precision[..., None]
         # The scatter about the new mean does not cancel, and needs no mean of zero points.
         centred, gap = points - new_loc[..., None, :], loc - new_loc
-        scatter = _product((weights * centred).mT, centred)
+        scatter = product((weights * centred).mT, centred)
         pull = mean_precision[..., None, None] * gap[..., :, None] * gap[..., None, :]
         return type(self)(new_loc, precision, df + count, scale + scatter + pull)

@@ -11,6 +11,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
 from polyax.distributions.fusion import stored
+from polyax.distributions.special import evaluate
 
 Key = PRNGKeyArray
 
@@ -70,12 +71,7 @@ def normal_quantile(u: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     polynomial = _quantile_polynomial(_random_bits())
     offset, scale = map(float, polynomial.mapparms())
     x = offset + scale * jnp.sqrt(2 - jnp.log(4 * u * (1 - u)))
-    # Estrin's scheme has a shorter chain of dependent operations than Horner's.
-    terms = polynomial.coef.tolist()
-    while len(terms) > 1:
-        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms, x = pairs + terms[2 * len(pairs) :], x * x
-    return (2 * u - 1) * terms[0]
+    return (2 * u - 1) * evaluate(polynomial.coef.tolist(), x)
 
 
 def draw_normal_and_uniform(

@@ -1,6 +1,7 @@
-"""How it is computed: Gibbs blocks, one sampler for each model, and the chain driver."""
+"""How it is computed: Gibbs blocks, one sampler for each model, the baselines, and the driver."""
 
-from polyax.inference.settings import Gibbs
+from polyax.inference.counts.maximum_likelihood import fit_dirichlet_multinomial
+from polyax.inference.settings import MAP, NUTS, SVI, Gibbs
 from polyax.inference.tokens import Chunks
 
-__all__ = ["Chunks", "Gibbs"]
+__all__ = ["MAP", "NUTS", "SVI", "Chunks", "Gibbs", "fit_dirichlet_multinomial"]

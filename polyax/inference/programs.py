@@ -77,8 +77,9 @@ def _sample(
 
     def advance(sweep: Index, loop: tuple[Any, Variables, Variables]) -> tuple:
         state, means, draws = loop
-        state = sampler.sweep(inputs.key(_SWEEP, sweep), state, data, prior, sweep)
-        count, wait = jnp.divmod(sweep + 1 - schedule.num_warmup, schedule.thinning)
+        index = sweep - schedule.num_warmup
+        state = sampler.sweep(inputs.key(_SWEEP, sweep), state, data, prior, index)
+        count, wait = jnp.divmod(index + 1, schedule.thinning)
 
         def record(_: Index, kept: tuple[Variables, Variables]) -> tuple[Variables, Variables]:
             seen = sampler.observe(state, data, prior)

@@ -12,6 +12,9 @@ Index = Int[Array, ""]
 Fraction = Float[Array, ""]
 
 
+STATISTIC = "sample_stats/"
+
+
 class Schedule(NamedTuple):
     """A chain's length. The first ``num_heuristic`` of the warm-up sweeps are not exact."""
 
@@ -27,7 +30,10 @@ class Schedule(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """What a draw leaves behind: every value of the small variables, and means of the large."""
+    """What a draw leaves behind: every value of the small variables, and means of the large.
+
+    Small variables whose names start with `STATISTIC` describe the run, and not the model.
+    """
 
     small: Variables
     large: Variables
@@ -56,8 +62,9 @@ class Sampler(NamedTuple):
     init
         ``(key, guess, data, prior) -> state``. The guess is None if there is no search.
     sweep
-        ``(key, state, data, prior, index) -> state``. It leaves the posterior invariant, whatever
-        the index, which lets costly blocks run on some sweeps only.
+        ``(key, state, data, prior, index) -> state``. The index is 0 at the first sweep after
+        warm-up. From there on a sweep leaves the posterior invariant, whatever the index; before
+        it, the sweep may tune itself.
     observe
         ``(state, data, prior) -> Observation``.
     snapshot
@@ -79,9 +86,12 @@ class Method(NamedTuple):
     prepare
         ``(resolved model, data, settings) -> (data, prior)``, as the sampler takes them.
     default_schedule
-        ``data -> Schedule``. A longer or shorter warm-up keeps its share of heuristic sweeps.
+        ``(resolved model, data) -> Schedule``. Another warm-up keeps its share of heuristic sweeps.
+    select
+        ``finished chains -> those that the fit holds``.
     """
 
     sampler: Sampler
     prepare: Callable[[Any, Any, Any], tuple[Any, Any]]
-    default_schedule: Callable[[Any], Schedule]
+    default_schedule: Callable[[Any, Any], Schedule]
+    select: Callable[[list], list] = list

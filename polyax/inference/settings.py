@@ -4,27 +4,88 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from polyax.inference.tokens import Chunks
-from polyax.models.hyperparameters import check_whole
+from polyax.models.hyperparameters import check_scale, check_whole
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gibbs:
-    """Blocked Gibbs sampling, with any exact moves that help it mix.
+class Settings:
+    """What every method can be told.
 
     Parameters
     ----------
     num_snapshots
         How many evenly spaced draws of the large arrays each chain keeps, beside their means.
+    """
+
+    num_snapshots: int = 2
+
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        check_whole("num_snapshots", self.num_snapshots, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Settings):
+    """Blocked Gibbs sampling, with any exact moves that help it mix.
+
+    Parameters
+    ----------
     chunks
         How much work is done at once. By default it suits the device.
     """
 
-    num_snapshots: int = 2
     chunks: Chunks | None = None
 
     name: ClassVar[str] = "gibbs"
 
     def __post_init__(self) -> None:
-        check_whole("num_snapshots", self.num_snapshots, 0)
+        super().__post_init__()
         for name, size in self.chunks._asdict().items() if self.chunks else ():
             check_whole(f"chunks.{name}", size, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NUTS(Settings):
+    """NumPyro's No-U-Turn sampler, on the model's program. The arguments are as NumPyro's."""
+
+    target_accept_prob: float = 0.8
+    max_tree_depth: int = 10
+    dense_mass: bool = False
+
+    name: ClassVar[str] = "nuts"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("max_tree_depth", self.max_tree_depth, 1)
+        if not 0 < self.target_accept_prob < 1:
+            raise ValueError(
+                f"target_accept_prob must lie between 0 and 1, not {self.target_accept_prob}"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SVI(Settings):
+    """An approximation: independent normals on the program's unconstrained coordinates.
+
+    Warm-up takes Adam steps, whose size falls from ``learning_rate`` to 0. The draws come from the
+    fitted normals, and are usually too narrow.
+    """
+
+    learning_rate: float = 0.05
+
+    name: ClassVar[str] = "svi"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_scale("learning_rate", self.learning_rate)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAP(Settings):
+    """The mode of the program's unconstrained coordinates, by L-BFGS during warm-up.
+
+    Each chain is one start. The fit holds the highest mode found, as one chain of one draw.
+    """
+
+    name: ClassVar[str] = "map"

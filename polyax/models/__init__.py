@@ -2,7 +2,18 @@
 
 from polyax.models.base import Model
 from polyax.models.ctm import CTM
+from polyax.models.dirichlet_multinomial import DMCounts, DMRegression
 from polyax.models.lda import LDA
+from polyax.models.logistic_normal import LogisticNormalCounts
 from polyax.models.spec import from_spec, to_spec
 
-__all__ = ["CTM", "LDA", "Model", "from_spec", "to_spec"]
+__all__ = [
+    "CTM",
+    "LDA",
+    "DMCounts",
+    "DMRegression",
+    "LogisticNormalCounts",
+    "Model",
+    "from_spec",
+    "to_spec",
+]

@@ -1,6 +1,6 @@
 """The correlated topic model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
@@ -11,6 +11,7 @@ from numpyro import distributions as dist
 
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.logistic_normal import contrast_basis
+from polyax.models.base import prior
 from polyax.models.topics import TopicModel
 
 
@@ -33,7 +34,7 @@ class CTM(TopicModel):
         β, as for `LDA`.
     """
 
-    logit_prior: NormalInverseWishart | None = field(default=None, kw_only=True)
+    logit_prior: NormalInverseWishart | None = prior()
 
     min_topics: ClassVar[int] = 2
 
@@ -53,16 +54,18 @@ class CTM(TopicModel):
 
     def _defaults(self) -> dict[str, Any]:
         size = self.num_topics
-        prior = NormalInverseWishart(
+        alike = NormalInverseWishart(
             np.zeros(size), 1.0, 2.0 * size + 2, 4 * (size + 1) * np.eye(size)
         )
-        return super()._defaults() | {"logit_prior": prior}
+        return super()._defaults() | {"logit_prior": alike}
 
     @property
     def contrast_prior(self) -> NormalInverseWishart:
         """The prior that ``logit_prior`` implies for the mean and covariance of the contrasts."""
-        prior = self.logit_prior or self._defaults()["logit_prior"]
-        loc, mean_precision, df, scale = (np.asarray(x, float) for x in prior)
+        given = self.logit_prior or self._defaults()["logit_prior"]
+        loc, mean_precision, df, scale = (
+            x if isinstance(x, jax.core.Tracer) else np.asarray(x, float) for x in given
+        )
         basis = contrast_basis(self.num_topics)
         return NormalInverseWishart(basis @ loc, mean_precision, df - 1, basis @ scale @ basis.T)
 

@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -36,6 +37,13 @@ def elementwise(prior: dist.Distribution) -> dist.Distribution:
     return elementwise(prior.base_dist) if isinstance(prior, dist.Independent) else prior
 
 
+def traced(value: Any) -> Any:
+    """Give a hyperparameter one form as an argument, so that no new value of it recompiles."""
+    if is_learnt(value):
+        return jax.tree.map(lambda x: np.array(x, float), elementwise(value))
+    return jax.tree.map(lambda x: np.array(x, float), value, is_leaf=lambda x: isinstance(x, list))
+
+
 def check_concentration(name: str, value: Any, size: int | None = None) -> None:
     """Refuse a concentration that is not positive, or is neither one value nor ``size`` values."""
     if value is None:
@@ -65,6 +73,25 @@ def check_concentration(name: str, value: Any, size: int | None = None) -> None:
             )
     if size is not None and shape_of(value) not in ((), (size,)):
         raise ValueError(f"{name} must have one value or {size}, but has shape {shape_of(value)}")
+
+
+def check_scale(name: str, value: Any) -> None:
+    """Refuse anything but one fixed positive number."""
+    if is_learnt(value) or value is None or np.ndim(value):
+        raise ValueError(f"{name} must be one positive number, not {value!r}")
+    check_concentration(name, value)
+
+
+def starting_value(value: Any, usual: ArrayLike) -> Array:
+    """Give a fixed hyperparameter itself, and for a learnt one ``usual`` if its prior allows."""
+    if not is_learnt(value):
+        return jnp.asarray(value, float)
+    usual = jnp.broadcast_to(
+        jnp.asarray(usual, float), jnp.broadcast_shapes(shape_of(value), jnp.shape(usual))
+    )
+    return jnp.where(
+        value.support(usual), usual, dist.biject_to(value.support)(jnp.zeros_like(usual))
+    )
 
 
 def declare(name: str, value: Any, size: int) -> Float[Array, " size"]:

@@ -1,12 +1,14 @@
 """Latent Dirichlet allocation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpyro
 from jaxtyping import Array, Float
 from numpyro import distributions as dist
 
+from polyax.distributions import GeneralizedDirichlet
+from polyax.models.base import prior
 from polyax.models.hyperparameters import Hyperparameter, check_concentration, declare
 from polyax.models.topics import TopicModel
 
@@ -33,17 +35,17 @@ class LDA(TopicModel):
     20
     """
 
-    doc_concentration: Hyperparameter | None = field(default=None, kw_only=True)
+    doc_concentration: Hyperparameter | None = prior()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_concentration("doc_concentration", self.doc_concentration, self.num_topics)
 
     def _defaults(self) -> dict[str, Any]:
-        prior = dist.Gamma(1.0, self.num_topics / 5).expand([self.num_topics])
-        return super()._defaults() | {"doc_concentration": prior}
+        each = dist.Gamma(1.0, self.num_topics / 5).expand([self.num_topics])
+        return super()._defaults() | {"doc_concentration": each}
 
     def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
         alpha = declare("doc_concentration", self.doc_concentration, self.num_topics)
         with documents:
-            return numpyro.sample("doc_topic", dist.Dirichlet(alpha))
+            return numpyro.sample("doc_topic", GeneralizedDirichlet.from_dirichlet(alpha))

@@ -1,8 +1,8 @@
 """What topic models share: the topics, and the words drawn from them."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int
 from numpyro import distributions as dist
 
 from polyax.data import Corpus, as_corpus
-from polyax.models.base import Model
+from polyax.distributions import GeneralizedDirichlet, SparseCounts
+from polyax.models.base import Model, prior
 from polyax.models.hyperparameters import (
     Hyperparameter,
     check_concentration,
@@ -24,14 +25,6 @@ from polyax.models.hyperparameters import (
 MAX_CELLS = 1_500_000_000
 
 
-class SparseCounts(NamedTuple):
-    """The non-zero entries of a documents × words matrix."""
-
-    documents: Int[np.ndarray, " entry"]
-    words: Int[np.ndarray, " entry"]
-    counts: Int[np.ndarray, " entry"]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class TopicModel(Model):
     """φ_k ~ Dirichlet(β), and the words of document d come from Σ_k θ_dk φ_k.
@@ -40,8 +33,7 @@ class TopicModel(Model):
     """
 
     num_topics: int
-    _: KW_ONLY
-    word_concentration: Hyperparameter | None = None
+    word_concentration: Hyperparameter | None = prior()
 
     min_topics: ClassVar[int] = 1
 
@@ -58,7 +50,7 @@ class TopicModel(Model):
 
     def _with_defaults(self) -> Self:
         defaults = self._defaults().items()
-        return replace(self, **{name: x for name, x in defaults if getattr(self, name) is None})
+        return self._with(**{name: x for name, x in defaults if getattr(self, name) is None})
 
     def read(self, data: Any) -> Corpus:
         return as_corpus(data)
@@ -77,8 +69,7 @@ class TopicModel(Model):
 
     def arguments(self, data: Any) -> dict[str, Any]:
         corpus = self.read(data)
-        entries = corpus.counts.tocoo()
-        counts = SparseCounts(entries.row, entries.col, entries.data)
+        counts = SparseCounts.from_matrix(corpus.counts)
         return {"lengths": corpus.lengths, "num_words": corpus.shape[1], "counts": counts}
 
     def program(
@@ -91,7 +82,7 @@ class TopicModel(Model):
         model = self._with_defaults()
         beta = declare("word_concentration", model.word_concentration, num_words)
         with numpyro.plate("topic", self.num_topics):
-            topics = numpyro.sample("topic_word", dist.Dirichlet(beta))
+            topics = numpyro.sample("topic_word", GeneralizedDirichlet.from_dirichlet(beta))
         documents = numpyro.plate("document", len(lengths))
         proportions = model._proportions(documents)
         with documents:
@@ -101,6 +92,6 @@ class TopicModel(Model):
                 numpyro.sample("counts", dist.Multinomial(lengths, probs, total_count_max=longest))
             else:
                 # The same multinomial, at the cost of the non-zero counts alone.
-                probs = (proportions[counts.documents] * topics.T[counts.words]).sum(axis=-1)
+                probs = (proportions[counts.rows] * topics.T[counts.columns]).sum(axis=-1)
                 terms = counts.counts * jnp.log(probs) - gammaln(counts.counts + 1.0)
-                numpyro.factor("counts", gammaln(lengths + 1.0).at[counts.documents].add(terms))
+                numpyro.factor("counts", gammaln(lengths + 1.0).at[counts.rows].add(terms))

@@ -1,8 +1,22 @@
 """What it means: fits, their summaries and checks, saving and loading."""
 
 from polyax.results.correlated import CTMFit
-from polyax.results.diagnostics import DriftWarning
+from polyax.results.counts import CountFit
+from polyax.results.diagnostics import ConvergenceWarning, DriftWarning
+from polyax.results.dirichlet_multinomial import DMCountsFit, DMRegressionFit
 from polyax.results.fit import Fit
+from polyax.results.logistic_normal import LogisticNormalFit
 from polyax.results.topics import LDAFit, TopicFit
 
-__all__ = ["CTMFit", "DriftWarning", "Fit", "LDAFit", "TopicFit"]
+__all__ = [
+    "CTMFit",
+    "ConvergenceWarning",
+    "CountFit",
+    "DMCountsFit",
+    "DMRegressionFit",
+    "DriftWarning",
+    "Fit",
+    "LDAFit",
+    "LogisticNormalFit",
+    "TopicFit",
+]

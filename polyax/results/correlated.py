@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from jaxtyping import Float
-from numpyro.diagnostics import effective_sample_size
 
 from polyax.data import Corpus
 from polyax.distributions.logistic_normal import contrast_basis
@@ -16,6 +15,7 @@ from polyax.inference.blocks.logits import CentredNormal
 from polyax.inference.driver import Chain
 from polyax.inference.sampler import Schedule
 from polyax.inference.topics import ctm
+from polyax.results.diagnostics import summarise
 from polyax.results.topics import TopicFit
 
 
@@ -68,18 +68,9 @@ class CTMFit(TopicFit):
 
         The draws are the reference chain's. ``mcse`` is the Monte Carlo error of the mean.
         """
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1, not {prob}")
-        first, second = np.triu_indices(self.model.num_topics, 1)
-        draws = self.posterior["correlation"].values[self.reference_chain].astype(float)
-        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            size = effective_sample_size(draws[None]) if len(draws) > 3 else np.nan
-            error = draws.std(axis=0) / np.sqrt(size)
-        table = pd.DataFrame(
-            {"mean": draws.mean(axis=0), "lower": lower, "upper": upper, "mcse": error},
-            pd.MultiIndex.from_arrays([first, second], names=["topic", "other_topic"]),
-        )
+        table = summarise(self.posterior["correlation"][[self.reference_chain]], prob)
+        pairs = np.triu_indices(self.model.num_topics, 1)
+        table.index = pd.MultiIndex.from_arrays(pairs, names=["topic", "other_topic"])
         return table.sort_values("mean", ascending=False)
 
     def _known(self, chain: int) -> ctm.Known:

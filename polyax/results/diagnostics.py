@@ -1,13 +1,20 @@
-"""Whether each chain had settled. Chains that settle in different modes are not at fault."""
+"""Whether each chain had settled, and whether the chains agree."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Float
+from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from scipy.special import ndtri
 
 
-class DriftWarning(UserWarning):
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the posterior."""
+
+
+class DriftWarning(ConvergenceWarning):
     """A chain was still moving when its draws were kept."""
 
 
@@ -26,3 +33,80 @@ def find_drift(posterior: xr.Dataset, tolerances: Mapping[str, float]) -> pd.Dat
         moving = np.abs(shift) > np.maximum(tolerance, 3 * spread)
         rows += [(name, chain, shift[chain]) for chain in np.flatnonzero(moving)]
     return pd.DataFrame(rows, columns=["variable", "chain", "shift"])
+
+
+def _halves(draws: np.ndarray) -> np.ndarray:
+    half = draws.shape[1] // 2
+    return np.concatenate([draws[:, :half], draws[:, draws.shape[1] - half :]])
+
+
+def _sample_size(draws: Float[np.ndarray, "chain draw quantity"]) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size, most = effective_sample_size(draws), draws.shape[0] * draws.shape[1]
+    # Antithetic draws can make the estimate negative or huge.
+    return np.where(size < 0, np.inf, size).clip(max=most * np.log10(most))
+
+
+def monte_carlo_error(draws: Float[np.ndarray, "chain draw quantity"]) -> np.ndarray:
+    """Give the standard error of each mean. It is 0 for a constant, and NaN with too few draws."""
+    if draws.shape[1] < 8:
+        return np.full(draws.shape[2], np.nan)
+    spread = draws.std(axis=(0, 1), dtype=float)
+    return np.where(spread > 0, spread / np.sqrt(_sample_size(_halves(draws.astype(float)))), 0)
+
+
+def _rank_diagnostics(draws: Float[np.ndarray, "chain draw quantity"]) -> np.ndarray:
+    halves = _halves(draws)
+    ranks = pd.DataFrame(halves.reshape(-1, draws.shape[2])).rank().to_numpy()
+    scores = ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(halves.shape)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.c_[gelman_rubin(scores), _sample_size(scores)]
+
+
+def convergence(variables: xr.Dataset, most: int = 500) -> pd.DataFrame:
+    """Give split R-hat and bulk effective sample size, from ranks (Vehtari et al. 2021).
+
+    Constants are left out. Of a variable with more than ``most`` entries, that many stand for all.
+    """
+    rows, names = [np.empty((0, 2))], []
+    for name, variable in variables.items() if variables.sizes["draw"] >= 8 else ():
+        draws = variable.values.reshape(*variable.shape[:2], -1)
+        moving = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0)
+        moving = moving[:: max(1, -(-len(moving) // most))]
+        rows += [_rank_diagnostics(draws[:, :, moving])] if len(moving) else []
+        labels = [variable[dim].values for dim in variable.dims[2:]]
+        for entry in moving:
+            place = zip(labels, np.unravel_index(entry, variable.shape[2:]), strict=True)
+            names.append(f"{name}[{', '.join(str(x[i]) for x, i in place)}]".removesuffix("[]"))
+    return pd.DataFrame(
+        np.concatenate(rows), pd.Index(names, name="quantity"), ["r_hat", "ess_bulk"]
+    )
+
+
+def disagreement(table: pd.DataFrame) -> str | None:
+    """Describe the worst row of a `convergence` table, if it is bad enough to warn of."""
+    if table.empty:
+        return None
+    # The largest of many R-hats exceeds 1.01 by chance.
+    if table["r_hat"].max() > 1.01 + 0.005 * np.log(len(table)):
+        return f"{table['r_hat'].idxmax()} has R-hat {table['r_hat'].max():.3f}"
+    if table["ess_bulk"].min() < 100:
+        return (
+            f"{table['ess_bulk'].idxmin()} has only {table['ess_bulk'].min():.0f} effective draws"
+        )
+    return None
+
+
+def summarise(draws: xr.DataArray, prob: float) -> pd.DataFrame:
+    """Give each entry's mean, standard deviation and central interval, and the mean's ``mcse``."""
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, not {prob}")
+    values = draws.values.reshape(*draws.shape[:2], -1)
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=(0, 1))
+    moments = {
+        "mean": values.mean(axis=(0, 1), dtype=float),
+        "sd": values.std(axis=(0, 1), dtype=float),
+    }
+    table = moments | {"lower": lower, "upper": upper, "mcse": monte_carlo_error(values)}
+    index = draws[0, 0].to_series().index if draws.ndim > 2 else [draws.name]
+    return pd.DataFrame(table, index, dtype=float)

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import metadata, util
 from os import PathLike
@@ -14,15 +14,49 @@ import pandas as pd
 import xarray as xr
 
 from polyax.inference.driver import Chain
-from polyax.inference.sampler import Schedule
+from polyax.inference.sampler import STATISTIC, Schedule
 from polyax.models import Model, from_spec
 from polyax.results import storage
-from polyax.results.diagnostics import find_drift
+from polyax.results.diagnostics import (
+    ConvergenceWarning,
+    DriftWarning,
+    convergence,
+    disagreement,
+    find_drift,
+)
+
+# Arrays that are made on demand hold at most this many numbers.
+MAX_NUMBERS = 250_000_000
+
+
+def check_numbers(what: str, count: float, remedy: str) -> None:
+    if count > MAX_NUMBERS:
+        raise ValueError(
+            f"{what} would hold {count:,.0f} numbers; the limit is {MAX_NUMBERS:,}. {remedy}"
+        )
 
 
 def stack(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """Join the chains' arrays along a new first axis."""
     return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
+
+
+def label(
+    parts: Sequence[Mapping[str, np.ndarray]],
+    leading: tuple[str, ...],
+    axes: Mapping[str, tuple[str, ...]],
+    coords: Mapping[str, Any],
+) -> xr.Dataset:
+    """Join the chains' arrays, and name their axes. Those without coordinates are numbered."""
+    group = xr.Dataset(
+        {
+            name: (("chain", *leading, *axes.get(name, ()))[: array.ndim], array)
+            for name, array in stack(parts).items()
+        }
+    )
+    return group.assign_coords(
+        {dim: coords.get(str(dim), np.arange(n)) for dim, n in group.sizes.items()}
+    )
 
 
 def state_group(chains: Sequence[Chain]) -> xr.Dataset:
@@ -44,7 +78,8 @@ class Fit(ABC):
     ----------
     tree
         The groups ``posterior`` (every draw of the small variables), ``means`` and ``snapshots``
-        (of the large ones), ``observed_data``, and ``final_state``.
+        (of the large ones), ``observed_data`` and ``final_state``. NUTS, SVI and MAP add
+        ``sample_stats``.
     model
         The model, with every default filled in.
     settings
@@ -70,7 +105,11 @@ class Fit(ABC):
     def from_chains(
         cls, model: Model, data: Any, chains: list[Chain], schedule: Schedule, settings: dict
     ) -> Self:
+        names = [name for name in chains[0].draws if name.startswith(STATISTIC)]
+        statistics = [{x.removeprefix(STATISTIC): c.draws.pop(x) for x in names} for c in chains]
         groups = cls.groups(model, data, chains, schedule) | {"final_state": state_group(chains)}
+        if names:
+            groups["sample_stats"] = label(statistics, ("draw",), {}, {})
         return cls(storage.build_tree(groups, model, settings))
 
     @abstractmethod
@@ -88,14 +127,75 @@ class Fit(ABC):
         if util.find_spec("arviz") and metadata.version("arviz").startswith("0."):
             import arviz
 
-            shown = ["posterior", "means", "snapshots", "observed_data"]
-            return arviz.from_datatree(self.tree.filter(lambda node: node.name in shown))
+            return arviz.from_datatree(self.tree.drop_nodes("final_state"))
         return self.tree
 
     def drift(self) -> pd.DataFrame:
         """List the chains whose label-free quantities were still moving. Empty is good."""
         return find_drift(self.posterior, self.monitored)
 
+    def _comparable(self) -> xr.Dataset:
+        """Give the draws on which correct chains agree."""
+        return self.posterior
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Give R-hat and the effective sample size of what correct chains agree on."""
+        return convergence(self._comparable())
+
+    def problems(self) -> list[ConvergenceWarning]:
+        """List the reasons to doubt this fit, each with its remedy. `polyax.fit` warns of them."""
+        found: list[ConvergenceWarning] = []
+        method, longer = self.settings["method"], 4 * max(self.settings["num_warmup"], 100)
+        statistics = self.tree.get("sample_stats", {})
+        if method == "map" and not statistics["converged"].all():
+            found += [ConvergenceWarning(f"the mode was not reached. Try num_warmup={longer}")]
+        if method == "nuts" and (count := int(statistics["diverging"].sum())):
+            remedy = "Use the default method, or NUTS(target_accept_prob=0.99)"
+            found += [ConvergenceWarning(f"{count:,} draws followed a divergence. {remedy}")]
+        if len(drift := self.drift()):
+            chains = f"{drift['chain'].nunique()} of {self.settings['num_chains']} chains"
+            remedy = f"Fit again with a longer warm-up, such as num_warmup={longer}"
+            found += [DriftWarning(f"{chains} had not settled: see fit.drift(). {remedy}")]
+        elif worst := disagreement(self.diagnostics()):
+            thinning = "" if method == "svi" else f", thinning={4 * self.settings['thinning']}"
+            remedy = f"Fit again with longer chains, such as num_warmup={longer}{thinning}"
+            found += [ConvergenceWarning(f"{worst}: see fit.diagnostics(). {remedy}")]
+        return found
+
+    def _describe_run(self) -> str:
+        chains, draws = (self.posterior.sizes[dim] for dim in ("chain", "draw"))
+        return {
+            "map": f"the highest mode from {self.settings['num_chains']} starts",
+            "svi": f"{chains} × {draws} draws of a variational approximation",
+        }.get(self.settings["method"], f"{chains} × {draws} draws")
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole fit as netCDF. An existing file is replaced only by a complete one."""
         storage.write(self.tree, path)
+
+
+class PointwiseFit(Fit):
+    """A fit whose rows each have a likelihood, with their own latent variables integrated out."""
+
+    @property
+    @abstractmethod
+    def _row_labels(self) -> np.ndarray:
+        """Name the rows."""
+
+    @abstractmethod
+    def _pointwise(self) -> Iterator[np.ndarray]:
+        """Give the rows' log-likelihoods at each draw, chain by chain."""
+
+    def log_likelihood(self, **options: Any) -> Any:
+        """Add the group ``log_likelihood``, which `arviz.loo` needs, and give `idata`."""
+        chains, draws, rows = (
+            *(self.posterior.sizes[x] for x in ("chain", "draw")),
+            self._row_labels,
+        )
+        check_numbers("the log-likelihood", chains * draws * len(rows), "Fit fewer num_samples")
+        values = np.reshape([*self._pointwise(**options)], (chains, draws, -1))
+        self.tree["log_likelihood"] = label(
+            [{"y": x} for x in values], ("draw",), {"y": ("row",)}, {"row": rows}
+        )
+        vars(self).pop("idata", None)
+        return self.idata

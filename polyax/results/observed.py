@@ -9,18 +9,18 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from polyax.data import Corpus
+from polyax.data import Corpus, CountTable
 
 _BINS = (pd.IntervalDtype, pd.PeriodDtype)
 
 
-def _encode_column(column: pd.Series, is_index: bool) -> xr.Variable:
+def _encode_column(column: pd.Series, is_index: bool, dim: str) -> xr.Variable:
     """Keep numbers and dates as arrays, to the last digit. The rest goes as pandas' JSON."""
     attrs = {"name": json.dumps(column.name, default=str), "is_index": int(is_index)}
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
         values = column.to_numpy()
         digits = values.view(np.int64) if values.dtype.kind in "mM" else values
-        return xr.Variable("document", digits, attrs | {"numpy_type": values.dtype.str})
+        return xr.Variable(dim, digits, attrs | {"numpy_type": values.dtype.str})
     # That JSON cannot hold intervals or periods, so their labels stand for them.
     if isinstance(column.dtype, _BINS):
         column = column.astype("category")
@@ -39,15 +39,15 @@ def _decode_column(variable: xr.DataArray) -> pd.Series:
     return column.rename(tuple(name) if isinstance(name, list) else name)
 
 
-def _frame_to_variables(frame: pd.DataFrame) -> dict[str, Any]:
+def frame_to_variables(frame: pd.DataFrame, dim: str) -> dict[str, Any]:
     levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
     return {
-        f"metadata_{i}": _encode_column(pd.Series(x).reset_index(drop=True), i < len(levels))
+        f"metadata_{i}": _encode_column(pd.Series(x).reset_index(drop=True), i < len(levels), dim)
         for i, x in enumerate([*levels, *(x for _, x in frame.items())])
     }
 
 
-def _frame_from_variables(group: xr.Dataset) -> pd.DataFrame:
+def frame_from_variables(group: xr.Dataset) -> pd.DataFrame:
     count = sum(str(name).startswith("metadata_") for name in group)
     variables = [group[f"metadata_{i}"] for i in range(count)]
     levels = [_decode_column(x) for x in variables if x.attrs["is_index"]]
@@ -56,23 +56,49 @@ def _frame_from_variables(group: xr.Dataset) -> pd.DataFrame:
     return pd.concat(columns, axis=1).set_axis(index) if columns else pd.DataFrame(index=index)
 
 
-def corpus_to_group(corpus: Corpus) -> xr.Dataset:
-    variables = {
-        "distinct_words": ("document", np.diff(corpus.counts.indptr)),
-        "word_id": ("entry", corpus.counts.indices.astype(np.int32)),
-        "count": ("entry", corpus.counts.data),
+def row_labels(frame: pd.DataFrame) -> np.ndarray:
+    ids = frame.index.to_numpy()
+    return ids if ids.dtype.kind in "iu" else np.array([*map(str, ids)], object)
+
+
+def _matrix_to_variables(counts: sparse.csr_array, dim: str) -> dict[str, Any]:
+    return {
+        "num_entries": (dim, np.diff(counts.indptr)),
+        "column": ("entry", counts.indices.astype(np.int32)),
+        "count": ("entry", counts.data),
     }
-    return xr.Dataset(variables | _frame_to_variables(corpus.metadata), word_coordinate(corpus))
+
+
+def _matrix_from_variables(group: xr.Dataset, width: int) -> sparse.csr_array:
+    starts = np.concatenate([[0], group["num_entries"].values.cumsum()])
+    parts = group["count"].values, group["column"].values, starts
+    return sparse.csr_array(parts, (len(starts) - 1, width))
 
 
 def word_coordinate(corpus: Corpus) -> dict[str, np.ndarray]:
     return {"word": corpus.words.to_numpy()}
 
 
-def corpus_from_group(group: xr.Dataset) -> Corpus:
-    starts = np.concatenate([[0], group["distinct_words"].values.cumsum()])
-    words = group["word"].values
-    counts = sparse.csr_array(
-        (group["count"].values, group["word_id"].values, starts), (len(starts) - 1, len(words))
+def corpus_to_group(corpus: Corpus) -> xr.Dataset:
+    variables = _matrix_to_variables(corpus.counts, "document")
+    return xr.Dataset(
+        variables | frame_to_variables(corpus.metadata, "document"), word_coordinate(corpus)
     )
-    return Corpus(counts, None if words.dtype.kind == "i" else words, _frame_from_variables(group))
+
+
+def corpus_from_group(group: xr.Dataset) -> Corpus:
+    words = group["word"].values
+    counts = _matrix_from_variables(group, len(words))
+    return Corpus(counts, None if words.dtype.kind == "i" else words, frame_from_variables(group))
+
+
+def table_to_group(table: CountTable) -> xr.Dataset:
+    variables = _matrix_to_variables(table.counts, "row") | frame_to_variables(
+        table.covariates, "row"
+    )
+    return xr.Dataset(variables, {"category": table.categories.to_numpy()})
+
+
+def table_from_group(group: xr.Dataset) -> CountTable:
+    names = group["category"].values
+    return CountTable(_matrix_from_variables(group, len(names)), names, frame_from_variables(group))

@@ -19,8 +19,8 @@ from polyax.inference.tokens import lay_out
 from polyax.inference.topics import lda
 from polyax.models.hyperparameters import check_whole, is_learnt
 from polyax.results.alignment import match_topics, overlap
-from polyax.results.fit import Fit, stack
-from polyax.results.observed import corpus_from_group, corpus_to_group, word_coordinate
+from polyax.results.fit import Fit, label
+from polyax.results.observed import corpus_from_group, corpus_to_group, row_labels, word_coordinate
 
 # A topic is stable if every other chain has one that shares this much of its probability.
 STABLE = 0.7
@@ -38,11 +38,6 @@ _AXES = {
 }
 
 
-def _document_coordinate(corpus: Corpus) -> dict[str, np.ndarray]:
-    ids = corpus.metadata.index.to_numpy()
-    return {"document": ids if ids.dtype.kind in "iu" else np.array([*map(str, ids)], object)}
-
-
 def _label(
     parts: Sequence[dict[str, np.ndarray]],
     orders: np.ndarray,
@@ -50,17 +45,12 @@ def _label(
     coords: dict,
 ) -> xr.Dataset:
     """Name the axes of the chains' arrays, with each chain's topics put in the given order."""
-    variables = {}
-    for name, array in stack(parts).items():
-        axes = ("chain", *leading, *_AXES.get(name, ()))[: array.ndim]
-        for axis in (i for i, label in enumerate(axes) if label.endswith("topic")):
+    group = label(parts, leading, _AXES, coords)
+    for variable in group.values():
+        for axis in (i for i, dim in enumerate(variable.dims) if str(dim).endswith("topic")):
             for chain, order in enumerate(orders):
-                array[chain] = array[chain].take(order, axis - 1)
-        variables[name] = xr.Variable(axes, array)
-    group = xr.Dataset(variables).transpose(..., "word", missing_dims="ignore")
-    return group.assign_coords(
-        {dim: coords.get(dim, np.arange(n)) for dim, n in group.sizes.items()}
-    )
+                variable.values[chain] = variable.values[chain].take(order, axis - 1)
+    return group.transpose(..., "word", missing_dims="ignore")
 
 
 class TopicFit(Fit):
@@ -83,7 +73,7 @@ class TopicFit(Fit):
         topics = [chain.means["topic_word"].T for chain in chains]
         orders = np.stack([match_topics(topics[reference], other) for other in topics])
         orders[reference] = np.arange(model.num_topics)
-        coords = word_coordinate(data) | _document_coordinate(data)
+        coords = word_coordinate(data) | {"document": row_labels(data.metadata)}
         means = _label([chain.means for chain in chains], orders, (), coords)
         means["original_topic"] = (("chain", "topic"), orders)
         kept = coords | {"draw": snapshot_draws(schedule)}
@@ -93,6 +83,10 @@ class TopicFit(Fit):
             "snapshots": _label([chain.snapshots for chain in chains], orders, ("draw",), kept),
             "observed_data": corpus_to_group(data),
         }
+
+    def _comparable(self) -> xr.Dataset:
+        """Chains that settle in different modes are not at fault, so nothing need agree."""
+        return self.posterior.drop_vars(list(self.posterior))
 
     @abstractmethod
     def _known(self, chain: int) -> Any:
@@ -161,7 +155,7 @@ class TopicFit(Fit):
         return pd.DataFrame(table).sort_values("share", ascending=False)
 
     def __repr__(self) -> str:
-        chains, draws = (self.posterior.sizes[dim] for dim in ("chain", "draw"))
+        chains = self.posterior.sizes["chain"]
         table, size = self.summary(), self.model.num_topics
         agreement = f"All chains found {table['stable'].sum()} of the {size} topics."
         rows = [
@@ -171,7 +165,7 @@ class TopicFit(Fit):
         return "\n".join(
             [
                 f"{type(self.model).__name__} with {size} topics on {self.data}",
-                f"{chains} × {draws} draws; topics are those of chain {self.reference_chain}. "
+                f"{self._describe_run()}; topics are those of chain {self.reference_chain}. "
                 + (agreement + " (*)" if chains > 1 else "Stability needs a second chain."),
                 "topic  share  stability  words",
                 *rows,
@@ -208,7 +202,7 @@ class TopicFit(Fit):
         """
         corpus = self._match_words(documents)
         [proportions] = self._infer(corpus, [self.reference_chain], num_sweeps, seed)
-        coords = _document_coordinate(corpus) | {"topic": self.means["topic"].values}
+        coords = {"document": row_labels(corpus.metadata), "topic": self.means["topic"].values}
         return xr.DataArray(proportions, coords, name="doc_topic")
 
     def perplexity(

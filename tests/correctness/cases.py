@@ -39,8 +39,8 @@ def mean_for_draw(_):
 
 
 def dropped_prior_mean(draw):
-    return lambda key, odds, successes, trials, mean, precision: draw(
-        key, odds, successes, trials, 0 * mean, precision
+    return lambda key, odds, successes, trials, prior, propose: draw(
+        key, odds, successes, trials, (0 * prior[0], prior[1]), propose
     )
 
 

@@ -51,7 +51,7 @@ def test_sweeps_lower_for_a_gpu(name, planted, monkeypatch):
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     model = getattr(px.models, name)(30).resolve(planted.corpus)
-    sampler, prepare, _ = REGISTRY[type(model)].methods["gibbs"]
+    sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
 
     def one_sweep(key, data, prior):
         state = sampler.init(key, sampler.search.start(key, data, prior), data, prior)

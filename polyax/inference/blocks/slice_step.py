@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 from numpyro.distributions import Distribution
 
 from polyax.distributions.uniform import Key, draw_uniform
@@ -16,6 +16,11 @@ Values = Float[Array, "*batch"]
 _WIDTH = 8.0
 # By now the bracket is narrower than rounding error.
 _MAX_SHRINKS = 62
+
+
+def allowed(value: Values, prior: Distribution) -> Bool[Array, "*batch"]:
+    """Say where a learnt value is in its prior's support, and in the range that float32 can use."""
+    return prior.support(value) & (value >= SMALLEST) & (value <= LARGEST)
 
 
 def slice_positive(
@@ -35,7 +40,7 @@ def slice_positive(
         delta = low + (high - low) * uniforms[count]
         moved = value * jnp.exp(delta)
         gain = log_likelihood_ratio(delta) + (prior.log_prob(moved) - log_prior) + delta
-        inside = (gain > level) & prior.support(moved) & (moved >= SMALLEST) & (moved <= LARGEST)
+        inside = (gain > level) & allowed(moved, prior)
         low, high = jnp.where(delta < 0, delta, low), jnp.where(delta < 0, high, delta)
         return count + 1, waiting & ~inside, low, high, jnp.where(waiting & inside, moved, result)
 

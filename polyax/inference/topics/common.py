@@ -2,27 +2,33 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Real
 
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.topics import TopicState, expected_topics
-from polyax.inference.sampler import Observation
-from polyax.models.hyperparameters import elementwise, is_learnt
-
-
-def traced(hyperparameter: Any) -> Any:
-    """Give a hyperparameter one form as an argument, so that no new value of it recompiles."""
-    if is_learnt(hyperparameter):
-        return jax.tree.map(lambda x: np.array(x, float), elementwise(hyperparameter))
-    return np.array(hyperparameter, float)
+from polyax.inference.sampler import Observation, Variables
+from polyax.models.hyperparameters import is_learnt
 
 
 def default_sweeps(num_tokens: int) -> int:
     """Give the unit of run length: 110 million labels a chain, within 200 to 2,000 sweeps."""
     return int(np.clip(round(1.1e8 / num_tokens / 20) * 20, 200, 2000))
+
+
+def _observe(
+    log_probs: Float[Array, "entry topic"],
+    sizes: Real[Array, " topic"],
+    topics: Float[Array, "word topic"],
+    proportions: Float[Array, "document topic"],
+) -> Observation:
+    small = {
+        "word_log_probability": log_probs.sum(axis=0).sum() / sizes.sum(),
+        "doc_entropy": -(proportions * jnp.log(jnp.maximum(proportions, 1e-30))).sum(axis=1).mean(),
+        "topic_share": sizes / sizes.sum(),
+    }
+    return Observation(small, {"topic_word": topics, "doc_topic": proportions})
 
 
 def observe_topics(
@@ -37,12 +43,18 @@ def observe_topics(
         expected_topics(counts, topics.concentration),
         allocation.doc_topic.sum(axis=0),
     )
-    entropy = -(proportions * jnp.log(jnp.maximum(proportions, 1e-30))).sum(axis=1).mean()
-    small = {
-        "word_log_probability": (counts * jnp.log(expected)).sum(axis=0).sum() / sizes.sum(),
-        "doc_entropy": entropy,
-        "topic_share": sizes / sizes.sum(),
-    }
+    seen = _observe(counts * jnp.log(expected), sizes, expected, proportions)
     if is_learnt(prior):
-        small["word_concentration"] = topics.concentration
-    return Observation(small, {"topic_word": expected, "doc_topic": proportions})
+        seen.small["word_concentration"] = topics.concentration
+    return seen
+
+
+def observe_sites(sites: Variables, model: Any, arguments: dict[str, Any]) -> Observation:
+    """Record the same of the program's sites, with expected labels in place of drawn ones."""
+    entries, topics, proportions = arguments["counts"], sites["topic_word"].T, sites["doc_topic"]
+    probs = topics[entries.columns]
+    weights = proportions[entries.rows] * probs
+    labels = weights * (entries.counts / weights.sum(axis=1))[:, None]
+    seen = _observe(labels * jnp.log(probs), labels.sum(axis=0), topics, proportions)
+    seen.small.update({name: x for name, x in sites.items() if name.endswith("concentration")})
+    return seen

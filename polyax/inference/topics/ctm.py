@@ -8,11 +8,14 @@ from numpyro.distributions import Gamma
 
 from polyax.data import Corpus
 from polyax.distributions import NormalInverseWishart
+from polyax.distributions.logistic_normal import contrast_basis
+from polyax.distributions.special import product
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
 from polyax.inference.blocks.labels import Counts, Topics, draw_topic_counts
 from polyax.inference.blocks.logits import (
     CentredNormal,
     Logits,
+    centred_normal,
     draw_centred_normal,
     draw_softmax_logits,
 )
@@ -28,10 +31,11 @@ from polyax.inference.sampler import (
 )
 from polyax.inference.settings import Gibbs
 from polyax.inference.tokens import Tokens, lay_out
-from polyax.inference.topics import search
-from polyax.inference.topics.common import default_sweeps, observe_topics, traced
+from polyax.inference.topics import common, search
+from polyax.inference.topics.common import default_sweeps, observe_topics
 from polyax.inference.topics.search import Concentrations, Guess
 from polyax.models import CTM
+from polyax.models.hyperparameters import traced
 
 
 class State(NamedTuple):
@@ -51,7 +55,7 @@ def prepare(model: CTM, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]
     return lay_out(corpus, model.num_topics, settings.chunks), prior
 
 
-def default_schedule(corpus: Corpus) -> Schedule:
+def default_schedule(model: CTM, corpus: Corpus) -> Schedule:
     sweeps = default_sweeps(corpus.num_tokens)
     return Schedule(2 * sweeps, sweeps, thinning=2, num_heuristic=sweeps * 5 // 4)
 
@@ -85,12 +89,21 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) ->
     return State(counts, topics, logits, normal)
 
 
+def _add_normal(seen: Observation, normal: CentredNormal) -> Observation:
+    scale, correlation = normal.scale_and_correlation()
+    seen.small.update(logit_mean=normal.mean, logit_scale=scale, correlation=correlation)
+    return seen
+
+
 def observe(state: State, tokens: Tokens, prior: Prior) -> Observation:
     seen = observe_topics(state.counts, state.topics, jax.nn.softmax(state.logits), prior.word)
-    scale = jnp.sqrt(jnp.diagonal(state.normal.covariance))
-    correlation = jnp.clip(state.normal.covariance / jnp.outer(scale, scale), -1, 1)
-    seen.small.update(logit_mean=state.normal.mean, logit_scale=scale, correlation=correlation)
-    return seen
+    return _add_normal(seen, state.normal)
+
+
+def observe_sites(sites: Variables, model: CTM, arguments: dict[str, Any]) -> Observation:
+    mean = product(sites["contrast_mean"], contrast_basis(model.num_topics))
+    normal = centred_normal(mean, jnp.linalg.cholesky(sites["contrast_covariance"]))
+    return _add_normal(common.observe_sites(sites, model, arguments), normal)
 
 
 def snapshot(key: Key, state: State, tokens: Tokens, prior: Prior) -> Variables:

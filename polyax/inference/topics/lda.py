@@ -28,11 +28,11 @@ from polyax.inference.sampler import (
 )
 from polyax.inference.settings import Gibbs
 from polyax.inference.tokens import Tokens, lay_out
-from polyax.inference.topics import search
-from polyax.inference.topics.common import default_sweeps, observe_topics, traced
+from polyax.inference.topics import common, search
+from polyax.inference.topics.common import default_sweeps, observe_topics
 from polyax.inference.topics.search import Concentrations, Guess
 from polyax.models import LDA
-from polyax.models.hyperparameters import is_learnt
+from polyax.models.hyperparameters import is_learnt, traced
 
 
 class State(NamedTuple):
@@ -46,7 +46,7 @@ def prepare(model: LDA, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Concen
     return lay_out(corpus, model.num_topics, settings.chunks), prior
 
 
-def default_schedule(corpus: Corpus) -> Schedule:
+def default_schedule(model: LDA, corpus: Corpus) -> Schedule:
     sweeps = default_sweeps(corpus.num_tokens)
     return Schedule(sweeps * 3 // 4, sweeps // 4, thinning=1, num_heuristic=sweeps * 3 // 5)
 
@@ -83,6 +83,7 @@ def snapshot(key: Key, state: State, tokens: Tokens, prior: Concentrations) -> V
     return {"topic_word": state.topics.probs, "doc_topic": proportions}
 
 
+observe_sites = common.observe_sites
 SAMPLER = Sampler(init, sweep, observe, snapshot, Search(search.start, search.improve))
 GIBBS = Method(SAMPLER, prepare, default_schedule)
 

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
-from numpyro.distributions import biject_to
 
 from polyax.distributions.categorical import Read
 from polyax.distributions.uniform import Key
@@ -28,7 +27,7 @@ from polyax.inference.blocks.labels import (
 from polyax.inference.blocks.topics import add_concentration
 from polyax.inference.sampler import Fraction
 from polyax.inference.tokens import Tokens
-from polyax.models.hyperparameters import is_learnt, shape_of
+from polyax.models.hyperparameters import is_learnt, starting_value
 
 
 class Concentrations(NamedTuple):
@@ -44,16 +43,9 @@ class Guess(NamedTuple):
     word_concentration: Float[Array, "*word"]
 
 
-def _starting_value(prior: Any, usual: float) -> Array:
-    if not is_learnt(prior):
-        return jnp.asarray(prior, float)
-    value = jnp.full(shape_of(prior), usual, float)
-    return jnp.where(prior.support(value), value, biject_to(prior.support)(jnp.zeros_like(value)))
-
-
 def start(key: Key, tokens: Tokens, prior: Concentrations) -> Guess:
     """Label the tokens at random."""
-    alpha, beta = _starting_value(prior.doc, 0.1), _starting_value(prior.word, 0.01)
+    alpha, beta = starting_value(prior.doc, 0.1), starting_value(prior.word, 0.01)
     return Guess(random_allocation(key, tokens), alpha, beta)
 
 

@@ -1,0 +1,155 @@
+"""A checked table of counts by category, with each row's covariates."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+from scipy import sparse
+
+from polyax.data.checks import MAX_TOKENS, check_counts, matrix_entries
+from polyax.data.corpus import Corpus
+from polyax.data.tables import check_not_mistyped, describe_cell, is_numeric
+
+
+class CountTable:
+    """Counts by row and category. Empty rows and unused categories are kept.
+
+    Parameters
+    ----------
+    counts
+        A rows × categories matrix, sparse or dense. It is copied.
+    categories
+        A name for each column. Without it, they go by their numbers.
+    covariates
+        A row for each row of counts, in the same order. Its index names the rows in results.
+
+    Examples
+    --------
+    >>> CountTable([[2, 0, 1], [0, 0, 0]], ["a", "b", "c"])
+    CountTable(2 rows, 3 categories, 3 counts)
+    """
+
+    def __init__(
+        self,
+        counts: Any,
+        categories: Iterable[str] | None = None,
+        covariates: pd.DataFrame | None = None,
+    ) -> None:
+        if isinstance(counts, pd.DataFrame):
+            if covariates is not None and set(covariates.index) == set(counts.index):
+                covariates = (
+                    covariates
+                    if covariates.index.equals(counts.index)
+                    else covariates.loc[counts.index]
+                )
+            categories = counts.columns if categories is None else categories
+            covariates = counts[[]] if covariates is None else covariates
+            counts = counts.to_numpy(float, na_value=np.nan)
+        entries = matrix_entries(counts)
+        rows, size = entries.shape
+        names = [*(range(size) if categories is None else categories)]
+        numbered = all(isinstance(name, int | np.integer) for name in names)
+        self.categories = pd.Index(names if numbered else [*map(str, names)], name="category")
+        self.covariates = pd.DataFrame(index=range(rows)) if covariates is None else covariates
+        if (len(self.covariates), len(names)) != (rows, size):
+            raise ValueError(
+                f"counts of shape {entries.shape} do not suit {len(self.covariates):,} rows of "
+                f"covariates and {len(names):,} category names"
+            )
+        if size < 2:
+            raise ValueError(f"counts need at least two categories, not only {names}")
+        if self.categories.has_duplicates:
+            raise ValueError(
+                f"two categories are named {self.categories[self.categories.duplicated()][0]!r}"
+            )
+        check_counts(
+            entries.data.astype(float),
+            lambda i: describe_cell(self.covariates, entries.row[i], names[entries.col[i]]),
+        )
+        totals = np.bincount(entries.row, entries.data, rows)
+        if totals.max() > MAX_TOKENS:
+            raise ValueError(
+                f"a row may total at most {MAX_TOKENS:,}, but row {totals.argmax()} totals {totals.max():,.0f}"
+            )
+        self.counts = sparse.csr_array(
+            (entries.data.astype(np.int32), entries.coords), (rows, size)
+        )
+        self.counts.eliminate_zeros()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.counts.shape
+
+    @property
+    def totals(self) -> Int[np.ndarray, " row"]:
+        return self.counts.sum(axis=1)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        rows, size = self.shape
+        return f"CountTable({rows:,} rows, {size:,} categories, {self.totals.sum(dtype=np.int64):,} counts)"
+
+
+def _check_only_counts(counts: pd.DataFrame) -> None:
+    """Refuse the row numbers and totals that spreadsheets keep beside counts."""
+    values, hint = counts.to_numpy(float, na_value=np.nan), "Drop it, or name the columns of counts"
+    for name, column in zip(counts.columns, values.T, strict=True):
+        if str(name).startswith("Unnamed: ") or (len(column) >= 6 and (np.diff(column) == 1).all()):
+            raise ValueError(f"column {name!r} looks like row numbers, not counts. {hint}")
+    for table, kind, names in ((values, "column", counts.columns), (values.T, "row", counts.index)):
+        sums = table.sum(axis=1, keepdims=True)
+        same = np.flatnonzero((2 * table == sums).all(axis=0))
+        if len(same) == 1 and min(table.shape) >= 3 and sums.sum() >= 100:
+            fix = hint if kind == "column" else "Drop it"
+            raise ValueError(f"{kind} {names[same[0]]!r} is the total of the other {kind}s. {fix}")
+
+
+def as_count_table(
+    data: Any, columns: Sequence | None = None, covariates: Collection[str] = ()
+) -> CountTable:
+    """Accept a `CountTable`, a `Corpus`, a matrix, or a data frame.
+
+    A frame's counts are its ``columns`` or, without those, every numeric column that is not among
+    the ``covariates``. If it has no index, a first column of distinct texts names the rows.
+    """
+    if isinstance(data, Corpus):
+        data = CountTable(data.counts, data.vocabulary, data.metadata)
+    if not isinstance(data, pd.DataFrame):
+        table = data if isinstance(data, CountTable) else CountTable(data)
+        if columns is None:
+            return table
+        places = table.categories.get_indexer(pd.Index(columns))
+        if (places < 0).any():
+            raise ValueError(f"the counts have no category {columns[int(places.argmin())]!r}")
+        return CountTable(table.counts[:, places], columns, table.covariates)
+    if data.columns.has_duplicates:
+        raise ValueError(f"two columns are named {data.columns[data.columns.duplicated()][0]!r}")
+    first = data.iloc[:, 0] if data.shape[1] else None
+    if first is not None and data.index.name is None and data.index.dtype.kind == "i":
+        is_text = (
+            pd.api.types.is_string_dtype(first) and not first.str.fullmatch(r"[\d.,\s]+").any()
+        )
+        if is_text and first.is_unique:
+            data = data.set_axis(pd.Index(first))
+    if columns is None:
+        others = [name for name in data.columns if name not in covariates]
+        check_not_mistyped(data, others)
+        columns = [name for name in others if is_numeric(data[name])]
+        if len(columns) < 2:
+            raise ValueError(
+                f"counts need at least two numeric columns, but the data have {columns}"
+            )
+        _check_only_counts(data[columns])
+    for name in columns:
+        if name not in data.columns:
+            raise ValueError(
+                f"the data have no column {name!r}; they have {list(data.columns)!s:.300}"
+            )
+        if not is_numeric(data[name]):
+            check_not_mistyped(data, [name])
+            raise TypeError(f"column {name!r} holds {data[name].dtype}, not counts")
+    return CountTable(data[list(columns)], covariates=data.drop(columns=list(columns)))

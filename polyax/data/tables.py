@@ -1,0 +1,78 @@
+"""Data frames from delimited text, and the checks on their columns."""
+
+import re
+from collections.abc import Iterable
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+
+def read_table(path: str | PathLike[str]) -> pd.DataFrame:
+    """Read UTF-8 text with a header, separated by commas, semicolons or tabs.
+
+    A file with semicolons may have decimal commas. Empty rows and empty unnamed columns are left out.
+    """
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            start = file.read(2**16)
+        header = re.sub(r'"[^"]*"', "", start.lstrip().partition("\n")[0])
+        separator = max(",;\t", key=header.count)
+        decimal = "," if separator == ";" and re.search(r"\d,\d", start) else "."
+        table = pd.read_csv(
+            path, sep=separator, decimal=decimal, skipinitialspace=True, low_memory=False
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is not a UTF-8 table with a header on its first line: {error}"
+        ) from None
+    if not isinstance(table.index, pd.RangeIndex):
+        raise ValueError(f"{path}: the rows have more fields than the header on its first line")
+    table = table.rename(columns=str.strip).dropna(how="all").reset_index(drop=True)
+    unnamed = table.columns.str.fullmatch(r"Unnamed: \d+") & table.isna().all()
+    if (table.columns[~unnamed][1:].str.fullmatch(r"Unnamed: \d+")).any():
+        raise ValueError(f"{path}: the first line must name every column but the first")
+    text = table.select_dtypes(exclude=["number", "bool"]).columns
+    table[text] = table[text].map(lambda x: x.strip() if isinstance(x, str) else x)
+    return table.loc[:, ~unnamed]
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def describe_cell(table: pd.DataFrame, row: int, column: object) -> str:
+    """Name a cell by its row's position, and by its row's label if that is another thing."""
+    label = table.index[row]
+    return f"row {row}{'' if str(label) == str(row) else f' ({label})'}, column {column!r}"
+
+
+def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
+    """Refuse a column of text that is mostly numbers: one stray character turns numbers to text."""
+    for name in names:
+        column = table[name]
+        if not pd.api.types.is_string_dtype(column.dtype):
+            continue
+        text = column.astype(str)
+        numbers = pd.to_numeric(
+            text.str.replace(r"(?<=\d)[,\s'](?=\d)", "", regex=True), errors="coerce"
+        )
+        if numbers.notna().sum() > column.notna().sum() / 2:
+            odd = pd.to_numeric(text, errors="coerce").isna() & column.notna()
+            row = int(np.argmax(odd))
+            raise ValueError(
+                f"{describe_cell(table, row, name)} holds the text {column.iloc[row]!r}, in a column "
+                "of numbers. Correct it or, if these are labels, make the column categorical"
+            )
+
+
+def check_complete(table: pd.DataFrame, names: Iterable) -> None:
+    """Refuse a missing or infinite value, so that no row is dropped unnoticed."""
+    for name in names:
+        bad = np.flatnonzero(table[name].isna() | table[name].isin([np.inf, -np.inf]))
+        if len(bad):
+            others = f", and so are {len(bad) - 1:,} more" if len(bad) > 1 else ""
+            raise ValueError(
+                f"{describe_cell(table, int(bad[0]), name)} is missing or infinite{others}. "
+                "Fill it in, or drop the row"
+            )

@@ -1,0 +1,86 @@
+"""Gibbs sampling for `DMCounts`, with the proportions integrated out."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpyro import distributions as dist
+
+from polyax.data import CountTable
+from polyax.distributions.uniform import Key
+from polyax.inference.blocks.log_rates import draw_evidence
+from polyax.inference.blocks.metropolis import accepts, draw_stride, tune
+from polyax.inference.blocks.slice_step import allowed, slice_positive
+from polyax.inference.counts.common import Rows, dispersed_start, draw_level, lay_out, schedule
+from polyax.inference.sampler import Index, Method, Observation, Sampler, Variables
+from polyax.inference.settings import Gibbs
+from polyax.models import DMCounts
+from polyax.models.dirichlet_multinomial import CATEGORY_SCALE, LEVEL_SCALE, log_likelihood
+from polyax.models.hyperparameters import is_learnt, starting_value, traced
+
+
+class State(NamedTuple):
+    concentration: Float[Array, " category"]
+    level: Float[Array, ""]
+    stride: Float[Array, ""]
+
+
+def prepare(model: DMCounts, table: CountTable, settings: Gibbs) -> tuple[Rows, Any]:
+    """The prior is None for the default one, about a level."""
+    return lay_out(table, np.zeros(len(table), np.int32)), traced(model.concentration)
+
+
+def _given(level: Array, prior: Any) -> Any:
+    return dist.LogNormal(level, CATEGORY_SCALE) if prior is None else prior
+
+
+def init(key: Key, guess: None, rows: Rows, prior: Any) -> State:
+    logs = dispersed_start(key, jnp.maximum(rows.log_shares, -20))
+    a = starting_value(_given(logs.mean(), prior), jnp.exp(logs))
+    return State(jnp.broadcast_to(a, logs.shape), logs.mean(), jnp.asarray(0.2, float))
+
+
+def rescale(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State:
+    """Multiply all of a by one factor, with exposures and tables integrated out.
+
+    The exposures hold Σa in place, and the more so the less overdispersion there is.
+    """
+    stride_key, accept_key = jax.random.split(key)
+
+    def log_density(a: Array, level: Array) -> tuple[Array, Array, Array]:
+        law = _given(level, prior)
+        of_prior = jnp.where(allowed(a, law), law.log_prob(a) + jnp.log(a), -jnp.inf)
+        of_level = -((level / LEVEL_SCALE) ** 2) / 2 * (prior is None)
+        return log_likelihood(a[None], rows.groups, rows.counts), of_prior, of_level
+
+    change = state.stride * draw_stride(stride_key)
+    old, new = state[:2], (state.concentration * jnp.exp(change), state.level + change)
+    gain = sum((y - x).sum() for x, y in zip(log_density(*old), log_density(*new), strict=True))
+    accepted = accepts(accept_key, jnp.asarray(gain))
+    a, level = (jnp.where(accepted, y, x) for x, y in zip(old, new, strict=True))
+    return State(a, level, tune(state.stride, accepted, 0.3, index))
+
+
+def sweep(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State:
+    """One scan: the augmentation of Teh et al. (2006), each a_k given it, and a common factor."""
+    if not (prior is None or is_learnt(prior)):
+        return state
+    keys, (a, level, stride) = jax.random.split(key, 4), state
+    evidence = draw_evidence(keys[0], a[None], rows.seating, rows.groups, rows.totals)
+    a = slice_positive(keys[1], a, _given(level, prior), lambda x: evidence.gain(a[None], x[None]))
+    level = draw_level(keys[2], jnp.log(a), CATEGORY_SCALE)
+    return rescale(keys[3], State(a, level, stride), rows, prior, index)
+
+
+def observe_sites(sites: Variables, model: DMCounts, arguments: dict[str, Any]) -> Observation:
+    fixed = {"concentration": model.concentration}
+    a = jnp.broadcast_to((fixed | sites)["concentration"], arguments["num_categories"])
+    return Observation({"concentration": a}, {})
+
+
+SAMPLER = Sampler(
+    init, sweep, lambda state, *_: Observation({"concentration": state.concentration}, {})
+)
+GIBBS = Method(SAMPLER, prepare, lambda model, table: schedule(table.shape[1], 2))

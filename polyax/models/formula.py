@@ -1,0 +1,154 @@
+"""Formulas, and the standardised design matrices that they make."""
+
+import ast
+import re
+import warnings
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from polyax.data.tables import check_complete, check_not_mistyped
+from polyax.models.spec import check_names
+
+# formulaic evaluates Python, and a saved fit holds its formula. So only these may be called.
+TRANSFORMS = (
+    *("C", "I", "bs", "center", "contr.sum", "contr.treatment", "exp", "log", "log10", "log2"),
+    *("np.exp", "np.log", "np.log10", "np.log1p", "np.log2", "np.sqrt", "poly", "scale"),
+)
+_PLAIN = (ast.Name, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.keyword)
+
+
+def _columns_in(node: ast.AST, formula: str) -> set[str]:
+    """Give the names that an expression reads, and refuse one that could do anything else."""
+    if isinstance(node, ast.Call):
+        check_names([ast.unparse(node.func)], TRANSFORMS, f"transform in {formula!r}:")
+        children = [*node.args, *node.keywords]
+    elif isinstance(node, ast.Attribute) and ast.unparse(node) in TRANSFORMS:
+        return set()
+    elif isinstance(node, (*_PLAIN, ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)):
+        children = list(ast.iter_child_nodes(node))  # type: ignore[arg-type]
+    else:
+        raise ValueError(
+            f"{formula!r} may use only columns, arithmetic and {', '.join(TRANSFORMS)}"
+        )
+    own = {node.id} if isinstance(node, ast.Name) else set()
+    return own.union(*(_columns_in(child, formula) for child in children))
+
+
+class Formula(NamedTuple):
+    """A parsed formula: the columns on its left, its right side, and the columns that reads."""
+
+    responses: tuple[str, ...]
+    terms: Any
+    covariates: frozenset[str]
+    # Those covariates that are used bare, so that their type decides how they are coded.
+    bare: frozenset[str]
+
+
+@cache
+def parse(formula: str) -> Formula:
+    """Check a formula without evaluating any of it."""
+    import formulaic
+
+    try:
+        parsed: Any = formulaic.Formula(formula)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"cannot read the formula {formula!r}: {reason}") from None
+    left, right = getattr(parsed, "lhs", ()), getattr(parsed, "rhs", parsed)
+    if not isinstance(right, formulaic.SimpleFormula):
+        raise ValueError(f"the formula {formula!r} must be one sum of terms, with no '|'")
+    if "1" not in right:
+        raise ValueError(f"the formula {formula!r} needs its intercept: remove '0 +' or '- 1'")
+    if any(len(t.factors) > 1 or t.factors[0].eval_method.value != "lookup" for t in left):
+        raise ValueError(f"the left side of {formula!r} must be column names joined by '+'")
+    bare, inside = set(), set()
+    for factor in (factor for term in right for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            bare.add(factor.expr)
+        elif factor.eval_method.value == "python":
+            quoted = {f"_{i}_": x for i, x in enumerate(re.findall("`([^`]*)`", factor.expr))}
+            names = iter(quoted)
+            code = re.sub("`[^`]*`", lambda _: next(names), factor.expr)  # noqa: B023
+            if quoted and re.search(r"""['"#]""", code.partition(list(quoted)[-1])[0]):
+                raise ValueError(f"in {formula!r}, put names in backticks before any quoted text")
+            used = _columns_in(ast.parse(code, mode="eval").body, formula)
+            inside |= {quoted.get(name, name) for name in used}
+    responses = tuple(term.factors[0].expr for term in left)
+    return Formula(responses, right, frozenset(bare | inside), frozenset(bare))
+
+
+class Design:
+    """A formula's matrix on some rows, centred and scaled so that one prior suits every term.
+
+    A term that takes only the values 0 and 1 keeps its scale. Any other is divided by twice its
+    standard deviation, which makes the two alike (Gelman 2008). The intercept comes first.
+
+    Attributes
+    ----------
+    distinct, groups
+        The distinct rows of the standardised matrix, and which of them each row is.
+    """
+
+    distinct: Float[np.ndarray, "group term"]
+    groups: Int[np.ndarray, " row"]
+    is_indicator: Bool[np.ndarray, " term"]
+
+    def __init__(self, formula: str, table: pd.DataFrame) -> None:
+        self.formula, self._spec = formula, parse(formula).terms
+        raw = self._evaluate(table)
+        self._spec, self.terms = raw.model_spec, pd.Index(list(raw.columns), name="term")
+        values = raw.to_numpy(float)
+        constant = self.terms[1:][np.ptp(values[:, 1:], axis=0) == 0]
+        single = [name for name in parse(formula).covariates if table[name].nunique() < 2]
+        if len(constant) or single:
+            raise ValueError(
+                f"{[*single, *constant][0]!r} is the same in every row, so it can have no effect"
+            )
+        self.is_indicator = np.isin(values, [0, 1]).all(axis=0)
+        self.centre = np.r_[0, values[:, 1:].mean(axis=0)]
+        self.scale = np.where(self.is_indicator, 1, 2 * values.std(axis=0))
+        self.distinct, groups = np.unique(
+            (values - self.centre) / self.scale, axis=0, return_inverse=True
+        )
+        self.groups = groups.ravel().astype(np.int32)
+
+    def _evaluate(self, table: pd.DataFrame) -> Any:
+        from formulaic import errors
+
+        _, _, covariates, bare = parse(self.formula)
+        check_names(sorted(covariates), map(str, table.columns), f"column in {self.formula!r}:")
+        check_not_mistyped(table, bare)
+        check_complete(table, covariates)
+        used = table[sorted(covariates)].reset_index(drop=True)
+        for name in used.select_dtypes("category"):
+            used[name] = used[name].cat.remove_unused_categories()
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("error", errors.DataMismatchWarning)
+                matrix = self._spec.get_model_matrix(used, na_action="ignore")
+        except (errors.FormulaicError, errors.DataMismatchWarning) as error:
+            raise ValueError(
+                f"cannot apply {self.formula!r}: {str(error).split('. ')[0]}"
+            ) from None
+        check_complete(pd.DataFrame(matrix).set_axis(table.index), matrix.columns)
+        return matrix
+
+    @property
+    def mean_row(self) -> Float[np.ndarray, " term"]:
+        return np.r_[1, self.centre[1:]]
+
+    def rows(self, table: pd.DataFrame) -> Float[np.ndarray, "row term"]:
+        """Give the matrix of new rows, in the data's own units and with the same coding."""
+        return self._evaluate(table).to_numpy(float)
+
+    def in_data_units(
+        self, coefficients: Float[np.ndarray, "... term outcome"]
+    ) -> Float[np.ndarray, "... term outcome"]:
+        """Convert coefficients of the standardised matrix."""
+        raw = coefficients / self.scale[:, None]
+        raw[..., 0, :] -= self.centre @ raw
+        return raw

@@ -1,0 +1,109 @@
+"""A fitted logistic-normal model of counts."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jaxtyping import Float
+from scipy import special
+
+from polyax.data import CountTable
+from polyax.inference.counts.marginal import marginal_log_likelihood
+from polyax.models.hyperparameters import check_whole
+from polyax.results.counts import CountRegressionFit
+from polyax.results.diagnostics import ConvergenceWarning, summarise
+
+_marginal = jax.jit(marginal_log_likelihood, static_argnums=4)
+
+
+def _square(scale: Float[np.ndarray, " category"], pairs: Float[np.ndarray, " pair"]) -> np.ndarray:
+    matrix = np.eye(len(scale)) / 2
+    matrix[np.triu_indices(len(scale), 1)] = pairs
+    return (matrix + matrix.T) * np.outer(scale, scale)
+
+
+class LogisticNormalFit(CountRegressionFit):
+    """A fitted `polyax.models.LogisticNormalCounts`.
+
+    Coefficients, scales and correlations are those of the centred log-ratios. These sum to 0, so K
+    unrelated categories of equal spread have correlation −1 / (K − 1), not 0.
+    """
+
+    @classmethod
+    def _coordinates(cls, model: Any, data: CountTable) -> dict[str, Any]:
+        first, second = (data.categories[i] for i in np.triu_indices(data.shape[1], 1))
+        pairs = np.array([*map("{} & {}".format, first, second)], object)
+        return super()._coordinates(model, data) | {"pair": pairs}
+
+    @property
+    def proportions(self) -> xr.DataArray:
+        return self.tree["means"].to_dataset()["proportions"].mean("chain")
+
+    def _normals(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Give each draw's coefficients and covariance."""
+        names = "coefficients", "logit_scale", "correlation"
+        draws = zip(*(np.concatenate(self.posterior[name].values) for name in names), strict=True)
+        return ((coefficients, _square(scale, pairs)) for coefficients, scale, pairs in draws)
+
+    def _matrix(self, values: np.ndarray) -> xr.DataArray:
+        names = self.posterior["category"].values
+        return xr.DataArray(values, {"category": names, "other_category": names})
+
+    @property
+    def covariance(self) -> xr.DataArray:
+        """The posterior mean covariance of the centred log-ratios, given the covariates."""
+        count = self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
+        return self._matrix(np.asarray(sum(matrix for _, matrix in self._normals())) / count)
+
+    @property
+    def correlation(self) -> xr.DataArray:
+        """The posterior mean correlation of the centred log-ratios."""
+        pairs = self.posterior["correlation"].mean(["chain", "draw"]).values
+        return self._matrix(_square(np.ones(self.data.shape[1]), pairs))
+
+    def correlations(self, prob: float = 0.9) -> pd.DataFrame:
+        """Give each pair of categories, most positively correlated first, with a central interval."""
+        table = summarise(self.posterior["correlation"], prob)
+        pairs = [self.data.categories[i] for i in np.triu_indices(self.data.shape[1], 1)]
+        table.index = pd.MultiIndex.from_arrays(pairs, names=["category", "other_category"])
+        return table.sort_values("mean", ascending=False)
+
+    def _variance_factors(self) -> xr.Dataset:
+        """To first order, at the mean covariates: tr(J Σ J) / tr(J), with J = diag p − ppᵀ."""
+
+        def correlation(coefficients: np.ndarray, covariance: np.ndarray) -> float:
+            p = special.softmax(self.design.mean_row @ coefficients)
+            spread = np.diag(covariance) - 2 * covariance @ p + p @ covariance @ p
+            return min(1, p**2 @ spread / (p @ (1 - p)))
+
+        r = np.reshape(
+            [correlation(*x) for x in self._normals()], (self.posterior.sizes["chain"], -1)
+        )
+        return xr.Dataset(
+            {"variance_factor": (("chain", "draw"), 1 + (self._typical_total - 1) * r)}
+        )
+
+    def _pointwise(self, num_samples: int = 64) -> Iterator[np.ndarray]:
+        check_whole("num_samples", num_samples, 4)
+        rows, errors = self._group_rows[self.design.groups], []
+        counts, key = (
+            jax.device_put(self.data.counts.toarray()),
+            jax.random.key(0, impl="philox4x32"),
+        )
+        for i, (coefficients, covariance) in enumerate(self._normals()):
+            with jax.enable_x64(True):
+                arguments = counts, rows @ coefficients, covariance, num_samples
+                values, error = map(np.asarray, _marginal(jax.random.fold_in(key, i), *arguments))
+            errors.append(np.mean(error**2))
+            yield values
+        if (error := np.sqrt(np.mean(errors))) > 0.2:
+            warnings.warn(
+                f"each pointwise log-likelihood has a Monte Carlo error of about {error:.2f}, which "
+                f"lowers LOO's score. Try log_likelihood(num_samples={16 * num_samples})",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
