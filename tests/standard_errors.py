@@ -26,6 +26,8 @@ def assert_frequencies(draws, probs):
 
 
 def mean_and_error(chains):
-    """For Markov chains, as an array of chains by draws."""
+    """For Markov chains, as an array of chains by draws by any other axes."""
     chains = np.asarray(chains, float)
-    return chains.mean(), chains.std() / np.sqrt(effective_sample_size(chains))
+    with np.errstate(invalid="ignore"):
+        error = chains.std(axis=(0, 1)) / np.sqrt(effective_sample_size(chains))
+    return chains.mean(axis=(0, 1)), np.where(np.ptp(chains, axis=(0, 1)) > 0, error, 0)

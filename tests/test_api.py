@@ -9,6 +9,7 @@ from numpyro import distributions as dist
 import polyax as px
 from polyax.inference import driver
 from polyax.models import CTM, LDA
+from tests.compilations import count_compilations
 
 SHORT = {"num_warmup": 20, "num_samples": 10}
 
@@ -30,21 +31,12 @@ def test_seeds_and_chains_give_different_draws(fitted):
 
 
 def test_other_priors_lengths_seeds_and_words_compile_nothing(fitted, planted):
-    compilations = []
-
-    def listen(event, duration, **_):
-        if "backend_compile" in event:
-            compilations.append(event)
-
     model = type(fitted.model)(4, word_concentration=dist.Gamma(3, 7))
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
+    with count_compilations() as compilations:
         px.fit(model, planted.corpus.counts[:, ::-1], seed=5, num_chains=2, thinning=3, **SHORT)
         assert not compilations
         jax.jit(lambda x: x + 1)(1.0)
         assert compilations
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.mark.parametrize("model", [LDA(9), CTM(9)], ids=repr)

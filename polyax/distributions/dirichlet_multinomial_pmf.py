@@ -80,6 +80,9 @@ def _terms(
     scale_slope = jnp.where(seen, pull - prior.deviance, -a * spread(loss))
     slope = jnp.where(seen, prior.log + pull / a, -spread(empty))
 
+    # A sum would take its terms into its own kernel, and compute them one at a time.
+    value, scale_slope = stored((value, scale_slope))
+
     any_seen = n.high > 0
     remainder, pull = _remainder(mass.high, jnp.where(any_seen, n.high, 1), empty, whole)
     return Terms(

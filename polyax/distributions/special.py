@@ -3,6 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -100,9 +101,8 @@ def stirling(z: Batch) -> Stirling:
     )
 
 
-def log_rising_ratio(a: Batch, change: Batch, x: Batch) -> Batch:
-    """Give log[(b)_x / (a)_x] for b = a exp(change) and x ≥ 1, with an error that shrinks with it."""
-    b, e = a * jnp.exp(change), a * jnp.expm1(change)
+def log_rising_ratio(a: Batch, b: Batch, e: Batch, x: Batch) -> Batch:
+    """Give log[(b)_x / (a)_x] for b = a + e and x ≥ 1, with an error that shrinks with e."""
     s, t = a + x, b + x
     bend = log_ratio(s / a, t / b, -(x / a) * (e / b)).log
     return (
@@ -112,3 +112,23 @@ def log_rising_ratio(a: Batch, change: Batch, x: Batch) -> Batch:
         + (stirling_from_one(t).error - stirling_from_one(s).error)
         - (stirling(b).error - stirling(a).error)
     )
+
+
+def digamma_step(a: Batch, x: Batch) -> Batch:
+    """Give a [ψ(a + x) − ψ(a)]: the mean number of tables that x customers fill."""
+    pull = stirling(a).digamma_gap - a / (a + x) * stirling(a + x).digamma_gap
+    return a * log_ratio(a, a + x, x).log + pull
+
+
+@jax.custom_jvp
+def log_beta(a: Batch, b: Batch) -> Batch:
+    """Give log B(a, b). The gradient of JAX's own takes seconds to compile."""
+    first, second = jnp.log1p(b / a), jnp.log1p(a / b)
+    errors = stirling(a).error + stirling(b).error - stirling(a + b).error
+    return errors - a * first - b * second + (jnp.log(2 * np.pi / a) + second) / 2
+
+
+@log_beta.defjvp
+def _log_beta_jvp(primals: tuple, tangents: tuple) -> tuple[Batch, Batch]:
+    (a, b), (da, db) = primals, tangents
+    return log_beta(a, b), -digamma_step(a, b) / a * da - digamma_step(b, a) / b * db

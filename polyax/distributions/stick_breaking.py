@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.scipy.special import betaln
 from jaxtyping import Array, ArrayLike, Bool, Float
 from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.distributions.transforms import Transform
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from polyax.distributions.gamma import draw_log_gamma
+from polyax.distributions.special import log_beta
 from polyax.distributions.uniform import Key
 
 Weights = Float[Array, "... atom"]
@@ -57,13 +57,13 @@ def _in_logs(weights: Weights) -> tuple[Weights, Weights]:
     return jnp.log(_floored(weights)), jnp.log(_remaining(_floored(weights)))
 
 
-def _log_density(
+def _log_kernel(
     log_weights: Weights, remaining: Weights, a: PerStick, b: PerStick
 ) -> Float[Array, "..."]:
-    """``remaining`` is the logarithm of each weight's sum with those after it."""
+    """Give the log density but for its constant. ``remaining`` sums each weight and those after."""
     before = remaining[..., :-1]
     taken, left = log_weights[..., :-1] - before, remaining[..., 1:] - before
-    return ((a - 1) * taken + (b - 1) * left - betaln(a, b) - before).sum(axis=-1)
+    return ((a - 1) * taken + (b - 1) * left - before).sum(axis=-1)
 
 
 class _StickSimplex(constraints.Constraint):
@@ -118,8 +118,8 @@ class _FromLogHazards(Transform):
         self, u: PerStick, weights: Weights, intermediates: Any = None
     ) -> Float[Array, "..."]:
         (taken, left), a, b = self._sticks(u), self.simplex.a, self.simplex.b
-        of_u = ((a - 1) * taken + b * left + u - betaln(a, b)).sum(axis=-1)
-        return of_u - _log_density(*_in_logs(weights), a, b)
+        of_u = ((a - 1) * taken + b * left + u).sum(axis=-1)
+        return of_u - _log_kernel(*_in_logs(weights), a, b)
 
     def forward_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*shape[:-1], shape[-1] + 1)
@@ -157,12 +157,16 @@ class _StickWeights(Distribution):
 
     @validate_sample
     def log_prob(self, value: Float[ArrayLike, "... atom"]) -> Float[Array, "..."]:
-        return _log_density(*_in_logs(jnp.asarray(value, float)), *self._shapes())
+        return self._log_density(*_in_logs(jnp.asarray(value, float)))
 
     def log_prob_from_logs(self, log_weights: Weights) -> Float[Array, "..."]:
         """Give `log_prob` of ``exp(log_weights)``, even where those would underflow."""
         remaining = lax.cumlogsumexp(log_weights, axis=log_weights.ndim - 1, reverse=True)
-        return _log_density(log_weights, remaining, *self._shapes())
+        return self._log_density(log_weights, remaining)
+
+    def _log_density(self, log_weights: Weights, remaining: Weights) -> Float[Array, "..."]:
+        a, b = self._shapes()
+        return _log_kernel(log_weights, remaining, a, b) - log_beta(a, b).sum(axis=-1)
 
     @property
     def _log_mean(self) -> Weights:

@@ -42,7 +42,7 @@ class LogisticNormalCounts(CountRegression):
         The prior standard deviation of a logit at the mean covariates.
     variance
         Σ is inverse-Wishart, with mean ``variance`` times the identity. By default that is learnt,
-        under LogUniform(1e-6, 100), so the data set the scale.
+        under LogUniform(1e-9, 100), so the data set the scale.
     prior_rows
         The weight of that mean, in rows. By default it is the number of categories.
     """
@@ -60,7 +60,7 @@ class LogisticNormalCounts(CountRegression):
 
     def _with_defaults(self, size: int) -> Self:
         return self._with(
-            variance=dist.LogUniform(1e-6, 100.0) if self.variance is None else self.variance,
+            variance=dist.LogUniform(1e-9, 100.0) if self.variance is None else self.variance,
             prior_rows=float(size) if self.prior_rows is None else self.prior_rows,
         )
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpyro import distributions as dist
 
 import polyax as px
-from polyax.inference.blocks import logits, topics
+from polyax.inference.blocks import log_rates, logits, topics
+from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.topics import lda
-from tests.correctness import topic_models
+from tests.correctness import count_models, topic_models
 
 
 class Case(NamedTuple):
@@ -42,6 +43,29 @@ def dropped_prior_mean(draw):
     return lambda key, odds, successes, trials, prior, propose: draw(
         key, odds, successes, trials, (0 * prior[0], prior[1]), propose
     )
+
+
+def tables_off_by_one(draw):
+    def spoilt(key, rates, seating, *rest):
+        return draw(key, rates, seating._replace(earlier=seating.earlier + 1), *rest)
+
+    return spoilt
+
+
+def dropped_large_counts(ratio):
+    return lambda a, b, e, x: ratio(a, b, e, x - 1)
+
+
+def no_hastings_correction(propose):
+    return lambda *arguments: (*propose(*arguments)[:2], 0)
+
+
+def symmetric_proposal(propose):
+    def spoilt(noise, odds, binomial, prior):
+        new, _ = propose(noise, odds, binomial, prior)
+        return new, 0 * odds
+
+    return spoilt
 
 
 COUNTS = np.array([[3, 1, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 1, 0]])
@@ -78,5 +102,48 @@ CASES = {
         3 * COUNTS,
         topic_models.ctm_by_nuts,
         (logits, "draw_log_odds", dropped_prior_mean),
+    ),
+    "DMCounts": Case(
+        px.models.DMCounts(columns=["a", "b", "c"]),
+        count_models.dm_counts_joint,
+        count_models.TABLE,
+        count_models.dm_counts_by_weighting,
+        (log_rates, "log_rising_ratio", dropped_large_counts),
+    ),
+    "DMCounts, with a gamma prior": Case(
+        px.models.DMCounts(columns=["a", "b", "c"], concentration=dist.Gamma(2.0, 1.0)),
+        count_models.dm_counts_joint,
+        count_models.TABLE,
+        count_models.dm_counts_by_weighting,
+        (dm_counts, "draw_evidence", tables_off_by_one),
+    ),
+    "DMRegression": Case(
+        px.models.DMRegression("~ x + g", effect_scale=1.0, intercept_scale=1.0),
+        count_models.dm_regression_joint,
+        count_models.TABLE,
+        count_models.by_nuts,
+        (log_rates, "log_rising_ratio", dropped_large_counts),
+    ),
+    "DMRegression, sparse": Case(
+        px.models.DMRegression(
+            "~ x + g",
+            reference="b",
+            sparse=True,
+            intercept_scale=1.0,
+            inclusion_probability=dist.Beta(2.0, 3.0),
+        ),
+        count_models.dm_regression_joint,
+        count_models.TABLE,
+        count_models.by_nuts,
+        (dm_regression, "propose_coefficients", no_hastings_correction),
+    ),
+    "LogisticNormalCounts": Case(
+        px.models.LogisticNormalCounts(
+            "~ x + g", variance=dist.LogNormal(0.0, 0.4), prior_rows=8.0, intercept_scale=1.5
+        ),
+        count_models.logistic_normal_joint,
+        count_models.TABLE,
+        count_models.by_nuts,
+        (logistic_normal, "propose_near_mode", symmetric_proposal),
     ),
 }

@@ -30,9 +30,17 @@ class Joint(NamedTuple):
     observed: str
     advance: Callable
     statistics: Callable
+    replicates: int = 6000
 
 
-def largest_z_scores(model, joint, replicates=6000, rounds=4):
+def run_sweeps(sweep, key, state, data, prior, count=2):
+    def advance(index, state):
+        return sweep(jax.random.fold_in(key, index), state, data, prior, index)
+
+    return jax.lax.fori_loop(0, count, advance, state)
+
+
+def largest_z_scores(model, joint, rounds=4):
     def simulate(key, latent):
         program = handlers.substitute(handlers.seed(model.program, key), data=latent)
         trace = handlers.trace(program).get_trace(**joint.arguments)
@@ -50,7 +58,7 @@ def largest_z_scores(model, joint, replicates=6000, rounds=4):
         after, _ = jax.lax.scan(alternate, before, jax.random.split(key, rounds))
         return joint.statistics(before), joint.statistics(after)
 
-    keys = jax.random.split(jax.random.key(0, impl="philox4x32"), replicates)
+    keys = jax.random.split(jax.random.key(0, impl="philox4x32"), joint.replicates)
     before, after = jax.jit(lambda keys: jax.lax.map(replicate, keys))(keys)
     for name in before:
         assert np.mean(before[name] != after[name]) > 0.5, f"{name} hardly moves"

@@ -33,19 +33,22 @@ def test_a_planted_error_is_caught(case, monkeypatch):
 
 
 def assert_matches(fit, answers):
+    """An answer that is one number stands for the mean of a variable's entries."""
     compared = [name for name in answers if name in fit.posterior]
-    assert len(compared) >= 2
+    assert sum(np.size(answers[name][0]) for name in compared) >= 2
     for name in compared:
-        draws = fit.posterior[name].values
-        mean, error = mean_and_error(draws.reshape(*draws.shape[:2], -1).mean(axis=2))
-        assert abs(mean - answers[name][0]) < LIMIT * np.hypot(error, answers[name][1]), name
+        draws, (expected, noise) = fit.posterior[name].values, answers[name]
+        if np.ndim(expected) == 0:
+            draws = draws.reshape(*draws.shape[:2], -1).mean(axis=2)
+        mean, error = mean_and_error(draws)
+        assert (abs(mean - expected) <= LIMIT * np.hypot(error, noise)).all(), name
 
 
 @each_case
 def test_the_fit_matches_an_exact_answer_in_float64(case):
     with jax.enable_x64(True):
-        fit = px.fit(case.model, case.data, num_warmup=200, num_samples=10_000, thinning=2)
-        assert fit.topic_word.dtype == np.float64
+        fit = px.fit(case.model, case.data, num_warmup=300, num_samples=10_000, thinning=2)
+        assert not any(x.dtype == np.float32 for x in fit.tree["final_state"].values())
         assert_matches(fit, case.exact(case.model, case.data))
 
 

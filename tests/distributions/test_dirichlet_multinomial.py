@@ -90,7 +90,8 @@ def test_the_ratio_of_rising_factorials_is_accurate_relative_to_the_step():
             float(mp.log(mp.rf(b * mp.exp(c), y) / mp.rf(b, y)))
             for b, c, y in zip(a.tolist(), change.tolist(), x.tolist(), strict=True)
         ]
-    np.testing.assert_allclose(jax.jit(log_rising_ratio)(a, change, x), exact, 2e-6, 2e-6)
+    got = jax.jit(log_rising_ratio)(a, a * np.exp(change), a * np.expm1(change), x)
+    np.testing.assert_allclose(got, exact, 2e-6, 2e-6)
 
 
 @pytest.mark.parametrize("form", [log_pmf, sparse_log_pmf])

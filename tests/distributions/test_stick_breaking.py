@@ -9,6 +9,7 @@ from numpyro.infer.util import potential_energy
 from scipy import special
 
 from polyax import distributions as pd
+from polyax.distributions.special import log_beta
 from tests.standard_errors import LIMIT, assert_mean, mean_and_error
 
 KEY = jax.random.key(0)
@@ -82,6 +83,13 @@ def test_the_dirichlet_is_a_generalised_dirichlet_before_and_after_counts():
     after = dist.Dirichlet(a + counts).log_prob(point)
     np.testing.assert_allclose(law.log_prob_from_logs(jnp.log(point)), law.log_prob(point), 1e-5)
     np.testing.assert_allclose(law.posterior(counts).log_prob(point), after, atol=1e-5)
+
+
+def test_the_log_beta_function_and_its_slope_are_accurate():
+    a, b = np.float32(np.meshgrid(*[np.geomspace(1e-6, 1e6, 13)] * 2)).astype(float)
+    value, slope = jax.jit(lambda a, b: jax.jvp(log_beta, (a, b), (a, 0 * b)))(a, b)
+    np.testing.assert_allclose(value, special.betaln(a, b), 1e-6, 1e-5)
+    np.testing.assert_allclose(slope, a * (special.psi(a) - special.psi(a + b)), 1e-6, 1e-5)
 
 
 def test_the_measure_of_a_set_is_beta_and_two_draws_tie_as_often_as_they_should():

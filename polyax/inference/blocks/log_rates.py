@@ -9,18 +9,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from polyax.distributions import SparseCounts
+from polyax.distributions.fusion import stored
 from polyax.distributions.gamma import draw_log_gamma
-from polyax.distributions.special import (
-    log_ratio,
-    log_rising_ratio,
-    product,
-    stirling,
-    stirling_from_one,
-)
+from polyax.distributions.small_matrices import cholesky, solve_lower
+from polyax.distributions.special import digamma_step, log_rising_ratio, product
 from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_uniform
 
 Table = Float[Array, "group category"]
@@ -67,7 +62,7 @@ class Evidence(NamedTuple):
     exposure: Float[Array, "group #category"]
     large: LargeCounts | None = None
 
-    def _add_large(self, table: Table, values: Float[Array, " entry"]) -> Table:
+    def _add_large(self, table: Table, values: Float[Array, " entry"] | float) -> Table:
         assert self.large is not None
         return (
             table.ravel().at[self.large.cells].add(self.large.times * values).reshape(table.shape)
@@ -75,24 +70,33 @@ class Evidence(NamedTuple):
 
     def gain(self, rates: Table, change: Table) -> Float[Array, " category"]:
         """Give the log-likelihood's gain from moving to ``rates * exp(change)``."""
-        gains = self.tables * change - rates * self.exposure * jnp.expm1(change)
+        gap = rates * jnp.expm1(change)
+        gains = self.tables * change - gap * self.exposure
         if self.large is not None:
-            cells, counts, _ = self.large
-            gains = self._add_large(
-                gains, log_rising_ratio(rates.ravel()[cells], change.ravel()[cells], counts)
+            moved = (
+                x.ravel()[self.large.cells] for x in stored((rates, rates * jnp.exp(change), gap))
             )
+            gains = self._add_large(gains, log_rising_ratio(*moved, self.large.counts))
         return gains.sum(axis=0)
 
+    def least_information(self) -> Float[Array, " category"]:
+        """Bound the information of a factor on each category's rates, whatever they are."""
+        return self._add_large(self.tables, 1.0).sum(axis=0)
+
     def slope_and_curvature(self, rates: Table) -> tuple[Table, Table]:
-        """Give the derivative in log a, and roughly the information, which is never negative."""
-        slope, curvature = self.tables - rates * self.exposure, self.tables
+        """Give the derivative in log a, and a positive curvature between a and the mode."""
+        expected = rates * self.exposure
         if self.large is None:
-            return slope, curvature
+            return self.tables - expected, (self.tables + expected) / 2
+        # A large count has this mean number of tables, and less information by their variance.
         a, x = rates.ravel()[self.large.cells], self.large.counts
-        pull = stirling(a).digamma_gap - a / (a + x) * stirling_from_one(a + x).digamma_gap
-        squares = 1 + (x - 1) * (a / (a + 0.5)) * (a / (a + x - 0.5))
-        tables = a * log_ratio(a, a + x, x).log + pull
-        return self._add_large(slope, tables), self._add_large(curvature, squares)
+        tables = self._add_large(self.tables, digamma_step(a, x))
+        information = self._add_large(
+            self.tables, 1 + (x - 1) * (a / (a + 0.5)) * (a / (a + x - 0.5))
+        )
+        return tables - expected, (tables + expected) / 2 * jnp.where(
+            tables > 0, information / tables, 1
+        )
 
 
 def draw_evidence(
@@ -150,12 +154,14 @@ def _newton(
     pull = product(design.T, slope) - (base - prior.mean[:, None]) / prior.scale[:, None] ** 2
     pull += (information * (start - base).T[:, None]).sum(axis=2).T
     precision = information * (1 + 1e-5 * jnp.eye(terms)) + jnp.diag(prior.scale**-2)
-    factor = jnp.linalg.cholesky(
-        jnp.where(target.T[:, None] & target.T[..., None], precision, jnp.eye(terms))
-    )
-    drift = cho_solve((factor, True), jnp.where(target, pull, 0).T[..., None])[..., 0].T
+    factor = cholesky(jnp.where(target.T[:, None] & target.T[..., None], precision, jnp.eye(terms)))
+    drift = solve_lower(factor, solve_lower(factor, jnp.where(target, pull, 0).T[..., None]), True)[
+        ..., 0
+    ].T
     # Far above the data, the likelihood falls much faster than the expansion says.
-    drift *= (1 - jnp.sqrt(1 - step**2)) * jnp.minimum(1, 3 / jnp.abs(drift).max(axis=0))
+    drift *= (1 - jnp.sqrt(1 - jnp.minimum(step, 1) ** 2)) * jnp.minimum(
+        1, 3 / jnp.abs(drift).max(axis=0)
+    )
     return _Newton(base + drift, factor / jnp.where(target.T, step[:, None], 1)[:, None])
 
 
@@ -171,7 +177,7 @@ def propose_coefficients(
     """Propose new coefficients for every category, by a noisy Newton step (Gamerman 1997).
 
     ``masks`` says which terms are in before and after; the rest are 0. A ``step`` of 1 draws from
-    the whole normal approximation, and a smaller one stays nearer.
+    the whole normal approximation, a smaller one stays nearer, and a larger one widens it.
 
     Returns
     -------
@@ -179,7 +185,7 @@ def propose_coefficients(
     """
     forth = _newton(old, masks[1], step, design, evidence, prior)
     noise = jnp.where(masks[1], draw_normal_and_uniform(key, old.shape)[0], 0).T[..., None]
-    new = forth.mean + solve_triangular(forth.factor, noise, lower=True, trans=1)[..., 0].T
+    new = forth.mean + solve_lower(forth.factor, noise, transposed=True)[..., 0].T
     back = _newton(new, masks[0], step, design, evidence, prior)
     gain = evidence.gain(jnp.exp(product(design, old)), product(design, new - old))
     gain += prior.log_prob(new, masks[1]) - prior.log_prob(old, masks[0])

@@ -13,7 +13,7 @@ from polyax.models.hyperparameters import LARGEST, SMALLEST
 Values = Float[Array, "*batch"]
 
 # The first bracket spans this much of the logarithm. It shrinks fast, so wide is cheap.
-_WIDTH = 8.0
+WIDTH = 8.0
 # By now the bracket is narrower than rounding error.
 _MAX_SHRINKS = 62
 
@@ -24,12 +24,17 @@ def allowed(value: Values, prior: Distribution) -> Bool[Array, "*batch"]:
 
 
 def slice_positive(
-    key: Key, value: Values, prior: Distribution, log_likelihood_ratio: Callable[[Values], Values]
+    key: Key,
+    value: Values,
+    prior: Distribution,
+    log_likelihood_ratio: Callable[[Values], Values],
+    width: Values | float = WIDTH,
 ) -> Values:
     """Update independent positive values by slice sampling their logarithms (Neal 2003).
 
     ``log_likelihood_ratio(δ)`` is the gain from moving to ``value * exp(δ)``. It is a difference
     because, with millions of tokens, the log-likelihood itself has no digits to spare in float32.
+    ``width`` is that of the first bracket, and must not depend on the value.
     """
     uniforms = draw_uniform(key, (_MAX_SHRINKS + 2, *value.shape))
     level, offset = jnp.log(uniforms[-1]), uniforms[-2]
@@ -44,5 +49,5 @@ def slice_positive(
         low, high = jnp.where(delta < 0, delta, low), jnp.where(delta < 0, high, delta)
         return count + 1, waiting & ~inside, low, high, jnp.where(waiting & inside, moved, result)
 
-    start = 0, jnp.ones(value.shape, bool), -_WIDTH * offset, _WIDTH * (1 - offset), value
+    start = 0, jnp.ones(value.shape, bool), -width * offset, width * (1 - offset), value
     return lax.while_loop(lambda c: c[1].any() & (c[0] < _MAX_SHRINKS), shrink, start)[-1]

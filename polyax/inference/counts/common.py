@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from polyax.data import CountTable
 from polyax.distributions import SparseCounts
-from polyax.distributions.uniform import Key, draw_normal_and_uniform
+from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_uniform
 from polyax.inference.blocks.log_rates import (
     Coefficients,
     Evidence,
@@ -67,11 +67,13 @@ def draw_coefficients(
     index: Index,
 ) -> tuple[Coefficients, Float[Array, " category"]]:
     """Update the active coefficients of every category by Metropolis-Hastings, and tune the step."""
-    proposal_key, accept_key = jax.random.split(key)
+    proposal_key, accept_key, width_key = jax.random.split(key, 3)
+    # A rare category's posterior has a long tail, in which a narrow proposal would stick.
+    width = step * jnp.where(draw_uniform(width_key, step.shape) < 0.25, 1.6, 1)
     new, gain, correction = propose_coefficients(
-        proposal_key, old, (active, active), step, *conditional
+        proposal_key, old, (active, active), width, *conditional
     )
     # From far away no Newton step is reversible, so early warm-up takes any that climbs.
     correction = jnp.where(index < -100, jnp.fmax(correction, -5), correction)
     accepted = accepts(accept_key, gain + correction)
-    return jnp.where(accepted, new, old), jnp.clip(tune(step, accepted, 0.5, index), 0.05, 1)
+    return jnp.where(accepted, new, old), jnp.clip(tune(step, accepted, 0.3, index), 0.05, 1)

@@ -12,7 +12,7 @@ from polyax.data import CountTable
 from polyax.distributions.uniform import Key
 from polyax.inference.blocks.log_rates import draw_evidence
 from polyax.inference.blocks.metropolis import accepts, draw_stride, tune
-from polyax.inference.blocks.slice_step import allowed, slice_positive
+from polyax.inference.blocks.slice_step import WIDTH, allowed, slice_positive
 from polyax.inference.counts.common import Rows, dispersed_start, draw_level, lay_out, schedule
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Variables
 from polyax.inference.settings import Gibbs
@@ -69,7 +69,10 @@ def sweep(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State
         return state
     keys, (a, level, stride) = jax.random.split(key, 4), state
     evidence = draw_evidence(keys[0], a[None], rows.seating, rows.groups, rows.totals)
-    a = slice_positive(keys[1], a, _given(level, prior), lambda x: evidence.gain(a[None], x[None]))
+    width = WIDTH * jax.lax.rsqrt(jnp.maximum(evidence.least_information(), 1))
+    a = slice_positive(
+        keys[1], a, _given(level, prior), lambda x: evidence.gain(a[None], x[None]), width
+    )
     level = draw_level(keys[2], jnp.log(a), CATEGORY_SCALE)
     return rescale(keys[3], State(a, level, stride), rows, prior, index)
 

@@ -69,7 +69,7 @@ def prepare(model: DMRegression, table: CountTable, settings: Gibbs) -> tuple[Da
 
 def default_schedule(model: DMRegression, table: CountTable) -> Schedule:
     terms = len(model.design(table).terms)
-    return schedule(terms * table.shape[1], 4 * terms if model.sparse else 3)
+    return schedule(terms * table.shape[1], 2 * terms if model.sparse else 2)
 
 
 def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
@@ -163,20 +163,25 @@ def shift(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
 
 def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
     """One scan: exposures and tables, each category given them, and shifts that they all share."""
-    keys, rows = jax.random.split(key, 6), data.rows
+    keys, rows = jax.random.split(key, 5), data.rows
     a = jnp.exp(product(data.design, state.coefficients))
     evidence = draw_evidence(keys[0], a, rows.seating, rows.groups, rows.totals)
-    conditional = data.design, evidence, _slab(state, prior)
-    new, step = draw_coefficients(
-        keys[1], state.coefficients, state.active, state.step, conditional, index
-    )
-    state = state._replace(coefficients=new, step=step)
-    if prior.inclusion is not None:
-        state = flip(keys[2], state, data, evidence, prior)
+
+    def update(i: Array, state: State) -> State:
+        move_key, flip_key = jax.random.split(jax.random.fold_in(keys[1], i))
+        conditional = data.design, evidence, _slab(state, prior)
+        new, step = draw_coefficients(
+            move_key, state.coefficients, state.active, state.step, conditional, index
+        )
+        state = state._replace(coefficients=new, step=step)
+        return state if prior.inclusion is None else flip(flip_key, state, data, evidence, prior)
+
+    # Where many rows share their covariates these steps are cheap, and rare categories need more.
+    state = lax.fori_loop(0, 4 if len(rows.groups) >= 8 * len(data.design) else 1, update, state)
     if is_learnt(prior.inclusion):
-        state = draw_inclusion_probability(keys[3], state, data, prior)
-    state = state._replace(level=draw_level(keys[4], state.coefficients[0], prior.scales[0]))
-    return shift(keys[5], state, data, prior, index)
+        state = draw_inclusion_probability(keys[2], state, data, prior)
+    state = state._replace(level=draw_level(keys[3], state.coefficients[0], prior.scales[0]))
+    return shift(keys[4], state, data, prior, index)
 
 
 def observe(state: State, data: Data, prior: Prior) -> Observation:

@@ -21,8 +21,7 @@ from polyax.inference.blocks.logits import (
     draw_softmax_logits,
     propose_near_mode,
 )
-from polyax.inference.blocks.metropolis import accepts, draw_stride, tune
-from polyax.inference.blocks.slice_step import allowed, slice_positive
+from polyax.inference.blocks.slice_step import slice_positive
 from polyax.inference.counts.common import draw_coefficients, schedule
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
 from polyax.inference.settings import Gibbs
@@ -61,7 +60,6 @@ class State(NamedTuple):
     factor: Factor
     variance: Float[Array, ""]
     step: Float[Array, " category"]
-    stride: Float[Array, ""]
 
 
 def prepare(model: LogisticNormalCounts, table: CountTable, settings: Gibbs) -> tuple[Data, Prior]:
@@ -95,8 +93,8 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
     size, noise = data.counts.shape[1], draw_normal_and_uniform(key, data.counts.shape)[0]
     logits = _centred(jnp.log(data.counts + 0.5) + 0.5 * noise)
     coefficients = jnp.zeros((len(prior.scales), size)).at[0].set(logits.mean(axis=0))
-    variance, stride = starting_value(prior.variance, 1.0), jnp.asarray(0.1, float)
-    return State(logits, coefficients, jnp.eye(size - 1), variance, jnp.ones(size), stride)
+    variance = starting_value(prior.variance, 1.0)
+    return State(logits, coefficients, jnp.eye(size - 1), variance, jnp.ones(size))
 
 
 def draw_covariance(key: Key, state: State, data: Data, prior: Prior) -> State:
@@ -155,21 +153,20 @@ def move_with_residuals(key: Key, state: State, data: Data, prior: Prior, index:
     return state._replace(logits=logits, coefficients=_centred(new), step=step)
 
 
-def rescale(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+def rescale(key: Key, state: State, data: Data, prior: Prior) -> State:
     """Scale the residuals, Σ and τ together, which moves them when there is little overdispersion."""
-    stride_key, accept_key = jax.random.split(key)
-    change = state.stride * draw_stride(stride_key)
-    move = (state.logits - _means(state.coefficients, data)) * jnp.expm1(change)
-    growth = jnp.log1p((jax.nn.softmax(state.logits) * jnp.expm1(move)).sum(axis=1, keepdims=True))
-    variance = state.variance * jnp.exp(2 * change)
-    gain = (data.counts * (move - growth)).sum(axis=1).sum() + 2 * change
-    gain += prior.variance.log_prob(variance) - prior.variance.log_prob(state.variance)
-    accepted = accepts(accept_key, gain) & allowed(variance, prior.variance)
-    new = state._replace(
-        logits=state.logits + move, factor=state.factor * jnp.exp(change), variance=variance
-    )
-    state = jax.tree.map(lambda x, y: jnp.where(accepted, y, x), state, new)
-    return state._replace(stride=tune(state.stride, accepted, 0.3, index))
+    residuals, probs = state.logits - _means(state.coefficients, data), jax.nn.softmax(state.logits)
+
+    def gain(change: Array) -> Array:
+        move = residuals * jnp.expm1(change / 2)
+        growth = jnp.log1p((probs * jnp.expm1(move)).sum(axis=1, keepdims=True))
+        total = (data.counts * (move - growth)).sum(axis=1).sum()
+        return jnp.where(jnp.isfinite(total), total, -jnp.inf)
+
+    variance = slice_positive(key, state.variance, prior.variance, gain)
+    ratio = jnp.sqrt(variance / state.variance)
+    logits = state.logits + residuals * (ratio - 1)
+    return state._replace(logits=logits, factor=state.factor * ratio, variance=variance)
 
 
 def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
@@ -182,7 +179,7 @@ def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
         keys[2], state.logits, data.counts, normal, data.chunk, propose_near_mode
     )
     state = move_with_residuals(keys[3], state._replace(logits=logits), data, prior, index)
-    return rescale(keys[4], state, data, prior, index) if is_learnt(prior.variance) else state
+    return rescale(keys[4], state, data, prior) if is_learnt(prior.variance) else state
 
 
 def _observe(logits: Logits, coefficients: Coefficients, factor: Factor) -> Observation:
