@@ -1,6 +1,7 @@
 """Run one benchmark and print its table. See docs/benchmarks.md."""
 
 import argparse
+import inspect
 import os
 import platform
 from importlib import import_module, metadata
@@ -18,6 +19,11 @@ BENCHMARKS = {
     "memory": ("cold.memory", [100]),
     "pg-speed": ("polya_gamma.speed", None),
     "pg-accuracy": ("polya_gamma.accuracy", None),
+    "dm-accuracy": ("counts.accuracy", None),
+    "dm-speed": ("counts.speed", None),
+    "dm-mle": ("counts.maximum_likelihood", None),
+    "counts-nuts": ("counts.against_nuts", None),
+    "counts-values": ("counts.values", None),
 }
 CORPORA = ["ap", "20ng", "nips"]
 
@@ -31,20 +37,21 @@ def _show(value: object) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("benchmark", choices=BENCHMARKS)
-    parser.add_argument("data", type=Path, nargs="?", help="a folder that holds corpora/")
+    parser.add_argument("data", type=Path, nargs="?", help="the folder of data sets")
     parser.add_argument("--corpora", nargs="+", choices=CORPORA, default=CORPORA)
     parser.add_argument("--topics", nargs="+", type=int)
     parser.add_argument("--seeds", type=int, default=3, help="for lda-race and lda-cold")
     parser.add_argument("--cores", type=int, help="use only this many, for both tools")
     args = parser.parse_args()
     path, topics = BENCHMARKS[args.benchmark]
-    if topics and args.data is None:
-        parser.error(f"{args.benchmark} needs the data folder")
     # JAX sizes its thread pool when it starts, so this comes before any import of it.
     cores = sorted(os.sched_getaffinity(0))[: args.cores]
     os.sched_setaffinity(0, cores)
     module, name = path.split(".")
     measure = getattr(import_module(f"benchmarks.{module}"), name)
+    needs_data = bool(inspect.signature(measure).parameters)
+    if needs_data and args.data is None:
+        parser.error(f"{args.benchmark} needs the data folder")
 
     print(f"Python {platform.python_version()}, jax {metadata.version('jax')}, cores: {len(cores)}")
     rows = (
@@ -55,7 +62,7 @@ def main() -> None:
             for row in measure(args.data, corpus, size, args.seeds)
         )
         if topics
-        else measure()
+        else measure(*[args.data] * needs_data)
     )
     header = None
     for row in rows:

@@ -1,6 +1,7 @@
 """Clocks that the benchmarks share."""
 
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,3 +19,9 @@ def take_turns(*contenders: Callable[[], float]) -> list[float]:
     """Give each contender's median, over rounds in which they take turns."""
     rounds = [[measure() for measure in contenders] for _ in range(REPEATS)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def run_r(script: str) -> list[float]:
+    """Run R in a new process, and give the numbers on the last line that it prints."""
+    done = subprocess.run(["Rscript", "-e", script], check=True, capture_output=True, text=True)
+    return [float(x) for x in done.stdout.splitlines()[-1].split()]

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polyax import data, distributions, inference, models, results
+    from polyax import components, data, distributions, inference, models, results
     from polyax.api import fit, load
 
-__all__ = ["data", "distributions", "fit", "inference", "load", "models", "results"]
+__all__ = ["components", "data", "distributions", "fit", "inference", "load", "models", "results"]
 
 
 def __getattr__(name: str) -> Any:

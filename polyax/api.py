@@ -2,8 +2,9 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from types import ModuleType
@@ -15,38 +16,50 @@ from rich.console import Console
 from rich.progress import Progress
 
 from polyax import models, results
-from polyax.inference import MAP, NUTS, SVI, Gibbs
+from polyax.inference import MAP, NUTS, SVI, Collapsed, Gibbs
 from polyax.inference.baselines import baselines
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
-from polyax.inference.driver import run_chains
+from polyax.inference.driver import Run, run_chains
+from polyax.inference.mixtures import methods as mixture_methods
+from polyax.inference.mixtures import samplers as mixture_samplers
 from polyax.inference.sampler import Method, Schedule
 from polyax.inference.settings import Settings
 from polyax.inference.topics import ctm, lda
 from polyax.models import Model, from_spec
-from polyax.models.hyperparameters import check_whole
-from polyax.models.spec import check_names
+from polyax.priors.hyperparameters import check_whole
+from polyax.priors.spec import check_names
 from polyax.results import storage
 
 
 class Entry(NamedTuple):
-    """A model's methods by name, the default first, and the class of its results."""
+    """A model's methods by name, the class of its results, and which method is the default."""
 
     methods: Mapping[str, Method]
     fit: type[results.Fit]
+    default: Callable[[Any, Any], str] = lambda model, data: "gibbs"
 
 
-def _with_baselines(module: ModuleType) -> dict[str, Method]:
-    return {"gibbs": module.GIBBS} | baselines(module.observe_sites)
+def _with_baselines(module: ModuleType, **others: Method) -> dict[str, Method]:
+    return {"gibbs": module.GIBBS} | others | baselines(module.observe_sites)
 
 
+_MIXTURE = Entry(
+    mixture_methods.METHODS | baselines(mixture_samplers.observe_sites),
+    results.MixtureFit,
+    mixture_methods.default_method,
+)
 REGISTRY: dict[type[Model], Entry] = {
     models.LDA: Entry(_with_baselines(lda), results.LDAFit),
     models.CTM: Entry(_with_baselines(ctm), results.CTMFit),
     models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
     models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
     models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),
+    models.FiniteMixture: _MIXTURE,
+    models.DPMixture: _MIXTURE,
+    models.NaiveBayes: _MIXTURE,
+    models.DMMixture: _MIXTURE,
 }
-_SETTINGS = {settings.name: settings for settings in (Gibbs, NUTS, SVI, MAP)}
+_SETTINGS = {settings.name: settings for settings in (Gibbs, Collapsed, NUTS, SVI, MAP)}
 _MAX_SWEEPS = 2_000_000_000
 
 
@@ -79,7 +92,7 @@ def fit(
     num_warmup: int | None = None,
     num_samples: int | None = None,
     thinning: int | None = None,
-    init: Literal["search", "random"] = "search",
+    init: Literal["search", "random"] | results.Fit = "search",
     seed: int = 0,
     progress_bar: bool = True,
 ) -> Any:
@@ -91,15 +104,16 @@ def fit(
         One of `polyax.models`.
     data
         For a topic model: a `polyax.data.Corpus`, or a documents × words matrix of counts.
-        For a count model: a data frame, a matrix, or a `polyax.data.CountTable`.
+        For other models: a data frame, an array, or a `polyax.data.CountTable`.
     method
-        ``"gibbs"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from `polyax.inference`.
+        ``"gibbs"``, ``"collapsed"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from `polyax.inference`.
     num_warmup, num_samples, thinning
         Each chain runs ``num_warmup`` sweeps, then keeps ``num_samples`` draws, ``thinning``
         sweeps apart. The defaults depend only on the model and the size of the data.
     init
         Chains start at random. ``"search"`` spends the first part of warm-up on a heuristic that
-        reaches the posterior sooner; ``"random"`` runs exact sweeps from the start.
+        reaches the posterior sooner; ``"random"`` runs exact sweeps from the start. NUTS, SVI
+        and MAP can also start from the last draws of a mixture's fit.
     seed
         The same seed, device and versions give the same draws.
     progress_bar
@@ -119,18 +133,29 @@ def fit(
     [['army', 'war'], ['debt', 'tax']]
     """
     entry = _entry(model)
-    if method is None:
-        method = next(iter(entry.methods))
-    name = str(getattr(method, "name", method))
-    check_names([name], entry.methods, f"method for {type(model).__name__}")
-    check_names([init], ["search", "random"], "init")
+    if method is not None:
+        check_names(
+            [getattr(method, "name", method)], entry.methods, f"method for {type(model).__name__}"
+        )
+    earlier = init if isinstance(init, results.Fit) else None
+    if earlier is None:
+        check_names([init], ["search", "random"], "init")
+    elif getattr(method, "name", method) not in ("nuts", "svi", "map"):
+        raise ValueError("only 'nuts', 'svi' and 'map' can start from a fit")
     check_whole("num_chains", num_chains, 1)
     check_whole("seed", seed, 0)
-    settings = _SETTINGS[method]() if isinstance(method, str) else method
-    sampler, prepare, default_schedule, select = entry.methods[settings.name]
 
     data = model.read(data)
     model = model.resolve(data)
+    if earlier is not None and earlier.model not in (
+        model,
+        model._with(truncation=vars(earlier.model).get("truncation")),
+    ):
+        raise ValueError(f"init must be a fit of the same model, not of {earlier.model}")
+    model = model if earlier is None else earlier.model
+    method = entry.default(model, data) if method is None else method
+    settings = _SETTINGS[method]() if isinstance(method, str) else method
+    sampler, prepare, default_schedule, run = entry.methods[settings.name]
     schedule = _schedule(
         default_schedule(model, data),
         init == "search",
@@ -139,26 +164,31 @@ def fit(
         thinning=thinning,
         num_snapshots=settings.num_snapshots if sampler.snapshot else 0,
     )
-    record = {"method": name, **asdict(settings), **schedule._asdict()} | {
+    record = {"method": settings.name, **asdict(settings), **schedule._asdict()} | {
         "num_chains": int(num_chains),
-        "init": init,
+        "init": "fit" if earlier else init,
         "seed": int(seed),
         "dtype": jnp.result_type(float).name,
         "device": jax.devices()[0].device_kind,
         "versions": {package: version(package) for package in ("polyax", "jax", "numpyro")},
     }
-    arrays, prior = prepare(model, data, settings)
 
     console = Console(stderr=True)
     shown = progress_bar and (console.is_terminal or console.is_jupyter)
     with Progress(console=console, transient=True, disable=not shown) as bar:
         title = f"{type(model).__name__}, {num_chains} × {schedule.num_sweeps} sweeps"
         task = bar.add_task(title, total=num_chains * schedule.num_sweeps)
-        chains = run_chains(
-            sampler, arrays, [prior] * num_chains, schedule, seed, lambda n: bar.advance(task, n)
-        )
+        report, starts = partial(bar.advance, task), earlier.starting_sites() if earlier else ()
+        if run is None:
+            arrays, prior = prepare(model, data, settings)
+            chains = run_chains(sampler, arrays, [prior] * num_chains, schedule, seed, report)
+        else:
+            how = Run(
+                settings, schedule, num_chains, seed, report, partial(bar.reset, task), starts
+            )
+            model, chains = run(model, data, how)
 
-    result = entry.fit.from_chains(model, data, select(chains), schedule, record)
+    result = entry.fit.from_chains(model, data, chains, schedule, record)
     for problem in result.problems():
         warnings.warn(problem, stacklevel=2)
     return result

@@ -10,7 +10,7 @@ import pandas as pd
 from polyax import api
 from polyax.data import Corpus, load_example, read_corpus, read_table
 from polyax.models import Model, from_spec
-from polyax.models.spec import check_names
+from polyax.priors.spec import check_names
 
 
 class Job(NamedTuple):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from polyax.data.checks import MAX_TOKENS, check_counts, matrix_entries
 from polyax.data.corpus import Corpus
-from polyax.data.tables import check_not_mistyped, describe_cell, is_numeric
+from polyax.data.tables import describe_cell, numeric_columns, with_row_names
 
 
 class CountTable:
@@ -94,12 +94,9 @@ class CountTable:
         return f"CountTable({rows:,} rows, {size:,} categories, {self.totals.sum(dtype=np.int64):,} counts)"
 
 
-def _check_only_counts(counts: pd.DataFrame) -> None:
-    """Refuse the row numbers and totals that spreadsheets keep beside counts."""
+def _check_no_totals(counts: pd.DataFrame) -> None:
+    """Refuse the totals that spreadsheets keep beside counts."""
     values, hint = counts.to_numpy(float, na_value=np.nan), "Drop it, or name the columns of counts"
-    for name, column in zip(counts.columns, values.T, strict=True):
-        if str(name).startswith("Unnamed: ") or (len(column) >= 6 and (np.diff(column) == 1).all()):
-            raise ValueError(f"column {name!r} looks like row numbers, not counts. {hint}")
     for table, kind, names in ((values, "column", counts.columns), (values.T, "row", counts.index)):
         sums = table.sum(axis=1, keepdims=True)
         same = np.flatnonzero((2 * table == sums).all(axis=0))
@@ -126,30 +123,8 @@ def as_count_table(
         if (places < 0).any():
             raise ValueError(f"the counts have no category {columns[int(places.argmin())]!r}")
         return CountTable(table.counts[:, places], columns, table.covariates)
-    if data.columns.has_duplicates:
-        raise ValueError(f"two columns are named {data.columns[data.columns.duplicated()][0]!r}")
-    first = data.iloc[:, 0] if data.shape[1] else None
-    if first is not None and data.index.name is None and data.index.dtype.kind == "i":
-        is_text = (
-            pd.api.types.is_string_dtype(first) and not first.str.fullmatch(r"[\d.,\s]+").any()
-        )
-        if is_text and first.is_unique:
-            data = data.set_axis(pd.Index(first))
+    data = with_row_names(data)
+    names = numeric_columns(data, columns, covariates)
     if columns is None:
-        others = [name for name in data.columns if name not in covariates]
-        check_not_mistyped(data, others)
-        columns = [name for name in others if is_numeric(data[name])]
-        if len(columns) < 2:
-            raise ValueError(
-                f"counts need at least two numeric columns, but the data have {columns}"
-            )
-        _check_only_counts(data[columns])
-    for name in columns:
-        if name not in data.columns:
-            raise ValueError(
-                f"the data have no column {name!r}; they have {list(data.columns)!s:.300}"
-            )
-        if not is_numeric(data[name]):
-            check_not_mistyped(data, [name])
-            raise TypeError(f"column {name!r} holds {data[name].dtype}, not counts")
-    return CountTable(data[list(columns)], covariates=data.drop(columns=list(columns)))
+        _check_no_totals(data[names])
+    return CountTable(data[names], covariates=data.drop(columns=names))

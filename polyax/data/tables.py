@@ -1,8 +1,9 @@
 """Data frames from delimited text, and the checks on their columns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,54 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
     return table.loc[:, ~unnamed]
 
 
+def column_names(columns: Any) -> tuple | None:
+    """Give a model's choice of columns in a form that can be hashed and saved."""
+    return None if columns is None else tuple(np.atleast_1d(np.asarray(columns, object)).tolist())
+
+
+def with_row_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Let a first column of distinct texts name the rows of a table that has no index of its own."""
+    if table.columns.has_duplicates:
+        raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    if table.empty or table.index.name is not None or table.index.dtype.kind != "i":
+        return table
+    first = table.iloc[:, 0]
+    is_text = pd.api.types.is_string_dtype(first) and first.is_unique and first.notna().all()
+    if is_text and not first.astype(str).str.fullmatch(r"[\d.,\s]+").any():
+        return table.set_axis(pd.Index(first))
+    return table
+
+
+def numeric_columns(table: pd.DataFrame, chosen: Sequence | None, others: Collection) -> list:
+    """Check the chosen columns or, without a choice, take every numeric one but the ``others``."""
+    if chosen is None:
+        candidates = [name for name in table.columns if name not in others]
+        check_not_mistyped(table, candidates)
+        chosen = [name for name in candidates if is_numeric(table[name])]
+        for name in chosen:
+            counts_up = (
+                len(table) >= 6
+                and (np.diff(table[name].to_numpy(float, na_value=np.nan)) == 1).all()
+            )
+            if counts_up or str(name).startswith("Unnamed: "):
+                raise ValueError(
+                    f"column {name!r} looks like row numbers. Drop it, or name the columns to use"
+                )
+    for name in chosen:
+        if name not in table.columns:
+            raise ValueError(
+                f"the data have no column {name!r}; they have {list(table.columns)!s:.300}"
+            )
+        if not is_numeric(table[name]):
+            check_not_mistyped(table, [name])
+            raise TypeError(f"column {name!r} holds {table[name].dtype}, not numbers")
+    if len(chosen) == 0:
+        raise ValueError("the data have no column of numbers")
+    return list(chosen)
+
+
 def is_numeric(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    return pd.api.types.is_numeric_dtype(column)
 
 
 def describe_cell(table: pd.DataFrame, row: int, column: object) -> str:

@@ -4,10 +4,12 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import zip_longest
 from threading import Event
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from polyax.inference.programs import Inputs, chain_seeds, programs
@@ -26,6 +28,26 @@ class Chain(NamedTuple):
     means: Arrays
     snapshots: Arrays
     state: Any
+
+
+class Run(NamedTuple):
+    """How the user asked for a model to be run.
+
+    Attributes
+    ----------
+    report, restart
+        To be told of every few sweeps done, and of any fresh start.
+    starts
+        Values of the program's sites for the chains to start from, if any.
+    """
+
+    settings: Any
+    schedule: Schedule
+    num_chains: int
+    seed: int
+    report: Callable[[int], None]
+    restart: Callable[[], None]
+    starts: Sequence[dict] = ()
 
 
 def snapshot_draws(schedule: Schedule) -> list[int]:
@@ -55,7 +77,9 @@ class _Pace:
             first += count
 
 
-def _run_chain(compiled: dict[str, Future], inputs: Inputs, pace: _Pace) -> Chain:
+def _run_chain(
+    compiled: dict[str, Future], inputs: Inputs, pace: _Pace, end: int, warmed: Chain | None
+) -> Chain:
     schedule = inputs.schedule
     num_warmup, _, thinning, num_heuristic, _ = schedule
     on_device = jax.device_put(inputs)
@@ -66,18 +90,21 @@ def _run_chain(compiled: dict[str, Future], inputs: Inputs, pace: _Pace) -> Chai
     def draws_before(sweep: int) -> int:
         return max(0, sweep - num_warmup) // thinning
 
-    guess = call("start", on_device)
-    for span in pace.spans(0, num_heuristic, num_heuristic):
-        guess = call("search", guess, on_device, *span)
-    carry = call("init", guess, on_device)
-    del guess
+    if warmed:
+        carry, done = jax.tree.map(jnp.array, (warmed.state, warmed.means)), num_warmup
+    else:
+        guess = call("start", on_device)
+        for span in pace.spans(0, num_heuristic, num_heuristic):
+            guess = call("search", guess, on_device, *span)
+        carry, done = call("init", guess, on_device), num_heuristic
+        del guess
 
     rows = min(
         (x.shape[0] for x in compiled["sample"].result().out_info[1].values()), default=2**20
     )
     pauses = [num_warmup + (draw + 1) * thinning for draw in snapshot_draws(schedule)]
-    draws, snapshots, done = [], [], num_heuristic
-    for pause in sorted({*pauses, schedule.num_sweeps}):
+    draws, snapshots = [], []
+    for pause in sorted({*(x for x in pauses if x < end), end}):
         for first, stop in pace.spans(done, pause, rows * thinning):
             carry, ring = call("sample", carry, on_device, first, stop)
             fresh = np.arange(draws_before(first), draws_before(stop)) % rows
@@ -101,15 +128,19 @@ def run_chains(
     schedule: Schedule,
     seed: int,
     report: Callable[[int], None] = lambda sweeps: None,
+    *,
+    warm_up_only: bool = False,
+    resume: Sequence[Chain] = (),
 ) -> list[Chain]:
     """Run a chain for each prior, as many at a time as there are cores.
 
-    ``report`` is told of every few sweeps that any chain completes.
+    ``report`` is told of every few sweeps that any chain completes. Chains that ran with
+    ``warm_up_only`` go on, given as ``resume``, to the draws that one call would have made.
     """
     inputs = [Inputs(chain_seeds(seed, c), data, prior, schedule) for c, prior in enumerate(priors)]
     jitted, first = programs(sampler), inputs[0]
     x64, device = jax.enable_x64.value, jax.default_device.value
-    cancelled = Event()
+    cancelled, end = Event(), schedule.num_warmup if warm_up_only else schedule.num_sweeps
 
     def in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         # These settings belong to the caller's thread.
@@ -137,8 +168,10 @@ def run_chains(
             if schedule.num_snapshots:
                 compile("snapshot", carry[0], first, 0)
             chains = [
-                workers.submit(in_thread, _run_chain, compiled, each, _Pace(report, cancelled))
-                for each in inputs
+                workers.submit(
+                    in_thread, _run_chain, compiled, each, _Pace(report, cancelled), end, warmed
+                )
+                for each, warmed in zip_longest(inputs, resume)
             ]
             # A chain that failed has the news; those it stopped have only the interruption.
             for chain in chains:

@@ -87,11 +87,12 @@ class Method(NamedTuple):
         ``(resolved model, data, settings) -> (data, prior)``, as the sampler takes them.
     default_schedule
         ``(resolved model, data) -> Schedule``. Another warm-up keeps its share of heuristic sweeps.
-    select
-        ``finished chains -> those that the fit holds``.
+    run
+        ``(resolved model, data, Run) -> (model, chains)``, if it takes more than preparing the data
+        and running the chains once.
     """
 
     sampler: Sampler
     prepare: Callable[[Any, Any, Any], tuple[Any, Any]]
     default_schedule: Callable[[Any, Any], Schedule]
-    select: Callable[[list], list] = list
+    run: Callable[[Any, Any, Any], tuple[Any, list]] | None = None

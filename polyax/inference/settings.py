@@ -1,10 +1,12 @@
 """Settings objects, which ``polyax.fit`` takes as its ``method``."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from polyax.inference.tokens import Chunks
-from polyax.models.hyperparameters import check_scale, check_whole
+from polyax.priors.hyperparameters import check_scale, check_whole
+from polyax.priors.spec import check_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,16 +35,45 @@ class Gibbs(Settings):
     ----------
     chunks
         How much work is done at once. By default it suits the device.
+    initial_clusters
+        For a mixture, how many clusters each chain starts with. By default it is all of a fixed
+        number, and half the truncation of a Dirichlet process.
     """
 
     chunks: Chunks | None = None
+    initial_clusters: int | None = None
 
     name: ClassVar[str] = "gibbs"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.initial_clusters is not None:
+            check_whole("initial_clusters", self.initial_clusters, 1)
         for name, size in self.chunks._asdict().items() if self.chunks else ():
             check_whole(f"chunks.{name}", size, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collapsed(Gibbs):
+    """One row or token at a time, with the Dirichlet weights and conjugate atoms integrated out.
+
+    Parameters
+    ----------
+    missing_words
+        For LDA, how many words each document has lost. They are imputed.
+    polya_gamma
+        For the CTM: ``"exact"``, or an approximation that matches only the mean and variance of each
+        Pólya-Gamma draw. That is ``"normal"``, or ``"subsampled"``, which rescales a PG(1, c) draw.
+    """
+
+    missing_words: Sequence[int] | None = None
+    polya_gamma: Literal["exact", "normal", "subsampled"] = "exact"
+
+    name: ClassVar[str] = "collapsed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_names([self.polya_gamma], ["exact", "normal", "subsampled"], "polya_gamma")
 
 
 @dataclass(frozen=True, kw_only=True)

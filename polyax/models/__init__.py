@@ -5,15 +5,20 @@ from polyax.models.ctm import CTM
 from polyax.models.dirichlet_multinomial import DMCounts, DMRegression
 from polyax.models.lda import LDA
 from polyax.models.logistic_normal import LogisticNormalCounts
-from polyax.models.spec import from_spec, to_spec
+from polyax.models.mixtures import DMMixture, DPMixture, FiniteMixture, NaiveBayes
+from polyax.priors.spec import from_spec, to_spec
 
 __all__ = [
     "CTM",
     "LDA",
     "DMCounts",
+    "DMMixture",
     "DMRegression",
+    "DPMixture",
+    "FiniteMixture",
     "LogisticNormalCounts",
     "Model",
+    "NaiveBayes",
     "from_spec",
     "to_spec",
 ]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
-
 from polyax.data import CountTable, as_count_table
-from polyax.models.base import Model, prior
-from polyax.models.formula import Design, parse
-from polyax.models.hyperparameters import check_scale
+from polyax.data.formula import Design, parse
+from polyax.data.tables import column_names
+from polyax.models.base import Model
+from polyax.priors.hyperparameters import check_scale
+from polyax.priors.record import prior
 
 # The samplers hold a few arrays with a cell for each distinct row of covariates and each category.
 MAX_CELLS = 200_000_000
@@ -21,10 +21,7 @@ class CountModel(Model):
     columns: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if isinstance(self.columns, str):
-            raise TypeError(f"columns must be a list of names, not the one text {self.columns!r}")
-        if self.columns is not None:
-            object.__setattr__(self, "columns", tuple(np.asarray(self.columns, object).tolist()))
+        object.__setattr__(self, "columns", column_names(self.columns))
 
     def read(self, data: Any) -> CountTable:
         return as_count_table(data, self.columns)

@@ -11,8 +11,8 @@ from numpyro import distributions as dist
 
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.logistic_normal import contrast_basis
-from polyax.models.base import prior
 from polyax.models.topics import TopicModel
+from polyax.priors.record import prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,9 +14,8 @@ from polyax.data import CountTable
 from polyax.distributions import DirichletMultinomial, SparseCounts
 from polyax.distributions.dirichlet_multinomial_pmf import dense_log_pmf, sparse_log_pmf
 from polyax.distributions.special import product
-from polyax.models.base import prior
 from polyax.models.counts import CountModel, CountRegression
-from polyax.models.hyperparameters import (
+from polyax.priors.hyperparameters import (
     Hyperparameter,
     check_concentration,
     declare,
@@ -24,7 +23,8 @@ from polyax.models.hyperparameters import (
     is_learnt,
     shape_of,
 )
-from polyax.models.spec import check_names
+from polyax.priors.record import prior
+from polyax.priors.spec import check_names
 
 Counts = SparseCounts | Int[np.ndarray, "row category"]
 

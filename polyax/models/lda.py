@@ -8,9 +8,9 @@ from jaxtyping import Array, Float
 from numpyro import distributions as dist
 
 from polyax.distributions import GeneralizedDirichlet
-from polyax.models.base import prior
-from polyax.models.hyperparameters import Hyperparameter, check_concentration, declare
 from polyax.models.topics import TopicModel
+from polyax.priors.hyperparameters import Hyperparameter, check_concentration, declare
+from polyax.priors.record import prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)

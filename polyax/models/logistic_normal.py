@@ -13,15 +13,15 @@ from numpyro import distributions as dist
 from polyax.distributions.dirichlet_multinomial_pmf import log_multinomial_coefficient
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.distributions.special import product
-from polyax.models.base import prior
 from polyax.models.counts import MAX_CELLS, CountRegression
-from polyax.models.hyperparameters import (
+from polyax.priors.hyperparameters import (
     Hyperparameter,
     check_concentration,
     check_scale,
     declare,
     shape_of,
 )
+from polyax.priors.record import prior
 
 # Every draw keeps a covariance matrix, and every sweep factorises one.
 MAX_CATEGORIES = 1000

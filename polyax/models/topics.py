@@ -13,13 +13,14 @@ from numpyro import distributions as dist
 
 from polyax.data import Corpus, as_corpus
 from polyax.distributions import GeneralizedDirichlet, SparseCounts
-from polyax.models.base import Model, prior
-from polyax.models.hyperparameters import (
+from polyax.models.base import Model
+from polyax.priors.hyperparameters import (
     Hyperparameter,
     check_concentration,
     check_whole,
     declare,
 )
+from polyax.priors.record import prior
 
 # Tables of documents or words by topics are indexed by one 32-bit integer.
 MAX_CELLS = 1_500_000_000

@@ -6,6 +6,7 @@ from polyax.results.diagnostics import ConvergenceWarning, DriftWarning
 from polyax.results.dirichlet_multinomial import DMCountsFit, DMRegressionFit
 from polyax.results.fit import Fit
 from polyax.results.logistic_normal import LogisticNormalFit
+from polyax.results.mixtures import MixtureFit
 from polyax.results.topics import LDAFit, TopicFit
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "Fit",
     "LDAFit",
     "LogisticNormalFit",
+    "MixtureFit",
     "TopicFit",
 ]

@@ -12,11 +12,11 @@ from jaxtyping import Float
 from scipy import special
 
 from polyax.data import CountTable
+from polyax.data.formula import Design
 from polyax.inference.driver import Chain, snapshot_draws
 from polyax.inference.sampler import Schedule
-from polyax.models.formula import Design
 from polyax.results.diagnostics import summarise
-from polyax.results.fit import PointwiseFit, label
+from polyax.results.fit import PointwiseFit, label, some
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
 _AXES = {
@@ -115,11 +115,6 @@ class CountFit(PointwiseFit):
         return "\n".join(
             lines + ([f"... and {len(table) - 12:,} more in summary()"] * (len(table) > 12))
         )
-
-
-def some(names: Any, most: int = 12) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + rest
 
 
 class CountRegressionFit(CountFit):

@@ -97,10 +97,14 @@ def disagreement(table: pd.DataFrame) -> str | None:
     return None
 
 
-def summarise(draws: xr.DataArray, prob: float) -> pd.DataFrame:
-    """Give each entry's mean, standard deviation and central interval, and the mean's ``mcse``."""
+def check_prob(prob: float) -> None:
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}")
+
+
+def summarise(draws: xr.DataArray, prob: float) -> pd.DataFrame:
+    """Give each entry's mean, standard deviation and central interval, and the mean's ``mcse``."""
+    check_prob(prob)
     values = draws.values.reshape(*draws.shape[:2], -1)
     lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=(0, 1))
     moments = {

@@ -16,10 +16,10 @@ from polyax.distributions import draw_dirichlet
 from polyax.inference.driver import Chain
 from polyax.inference.sampler import Schedule
 from polyax.models.dirichlet_multinomial import cheapest_form, log_likelihood
-from polyax.models.hyperparameters import check_whole
-from polyax.results.counts import CountFit, CountRegressionFit, some
+from polyax.priors.hyperparameters import check_whole
+from polyax.results.counts import CountFit, CountRegressionFit
 from polyax.results.diagnostics import monte_carlo_error, summarise
-from polyax.results.fit import check_numbers
+from polyax.results.fit import check_numbers, some
 
 _log_likelihood = jax.jit(log_likelihood)
 

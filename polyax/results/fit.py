@@ -36,6 +36,11 @@ def check_numbers(what: str, count: float, remedy: str) -> None:
         )
 
 
+def some(names: Any, most: int = 12) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
+
+
 def stack(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """Join the chains' arrays along a new first axis."""
     return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
@@ -161,6 +166,10 @@ class Fit(ABC):
             remedy = f"Fit again with longer chains, such as num_warmup={longer}{thinning}"
             found += [ConvergenceWarning(f"{worst}: see fit.diagnostics(). {remedy}")]
         return found
+
+    def starting_sites(self) -> list[dict[str, Any]]:
+        """Give values of the program's sites, from which another method can start."""
+        raise ValueError(f"only a mixture's fit can be given as init, not a {type(self).__name__}")
 
     def _describe_run(self) -> str:
         chains, draws = (self.posterior.sizes[dim] for dim in ("chain", "draw"))

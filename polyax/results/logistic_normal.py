@@ -13,7 +13,7 @@ from scipy import special
 
 from polyax.data import CountTable
 from polyax.inference.counts.marginal import marginal_log_likelihood
-from polyax.models.hyperparameters import check_whole
+from polyax.priors.hyperparameters import check_whole
 from polyax.results.counts import CountRegressionFit
 from polyax.results.diagnostics import ConvergenceWarning, summarise
 

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from polyax.data import Corpus, CountTable
+from polyax.data import Corpus, CountTable, NumberTable
 
 _BINS = (pd.IntervalDtype, pd.PeriodDtype)
 
@@ -92,13 +92,19 @@ def corpus_from_group(group: xr.Dataset) -> Corpus:
     return Corpus(counts, None if words.dtype.kind == "i" else words, frame_from_variables(group))
 
 
-def table_to_group(table: CountTable) -> xr.Dataset:
-    variables = _matrix_to_variables(table.counts, "row") | frame_to_variables(
-        table.covariates, "row"
-    )
+def table_to_group(table: CountTable | NumberTable) -> xr.Dataset:
+    covariates = frame_to_variables(table.covariates, "row")
+    if isinstance(table, NumberTable):
+        # A copy keeps the fit from changing with the user's array.
+        values = {"values": (("row", "column"), table.values.copy())}
+        return xr.Dataset(covariates | values, {"column": table.columns.to_numpy()})
+    variables = _matrix_to_variables(table.counts, "row") | covariates
     return xr.Dataset(variables, {"category": table.categories.to_numpy()})
 
 
-def table_from_group(group: xr.Dataset) -> CountTable:
+def table_from_group(group: xr.Dataset) -> Any:
+    covariates = frame_from_variables(group)
+    if "values" in group:
+        return NumberTable(group["values"].values, group.indexes["column"], covariates)
     names = group["category"].values
-    return CountTable(_matrix_from_variables(group, len(names)), names, frame_from_variables(group))
+    return CountTable(_matrix_from_variables(group, len(names)), names, covariates)

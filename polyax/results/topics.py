@@ -17,7 +17,7 @@ from polyax.inference.driver import Chain, run_chains, snapshot_draws
 from polyax.inference.sampler import Sampler, Schedule
 from polyax.inference.tokens import lay_out
 from polyax.inference.topics import lda
-from polyax.models.hyperparameters import check_whole, is_learnt
+from polyax.priors.hyperparameters import check_whole, is_learnt
 from polyax.results.alignment import match_topics, overlap
 from polyax.results.fit import Fit, label
 from polyax.results.observed import corpus_from_group, corpus_to_group, row_labels, word_coordinate

@@ -34,7 +34,7 @@ def _lbfgs() -> Any:
 
 
 def init(key: Key, guess: None, problem: Problem, numbers: dict) -> State:
-    point = problem.start(key)
+    point = problem.start(key, numbers)
     optimiser = jax.tree.map(lambda x: jnp.asarray(x, x.dtype), _lbfgs().init(point))
     return State(point, jnp.asarray(jnp.inf, float), point, optimiser, jnp.zeros((), int))
 
@@ -64,7 +64,7 @@ def sweep(key: Key, state: State, problem: Problem, numbers: dict, index: Index)
 
 def observe(state: State, problem: Problem, numbers: dict) -> Observation:
     converged = (state.idle >= _PATIENCE) & jnp.isfinite(state.potential)
-    return problem.observe(state.point, lp=-state.potential, converged=converged)
+    return problem.observe(state.point, None, lp=-state.potential, converged=converged)
 
 
 def highest(chains: list[Chain]) -> list[Chain]:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt32
 from numpyro.infer import hmc_util
 from numpyro.infer.hmc import momentum_generator
 
-from polyax.distributions.uniform import Key
+from polyax.distributions.uniform import Key, philox_key
 from polyax.inference.baselines.problem import Point, Problem, snapshot
 from polyax.inference.sampler import Index, Observation, Sampler, Variables
 
@@ -31,6 +31,7 @@ class State(NamedTuple):
     gradient: Point
     tuning: Tuning
     statistics: Variables
+    seed: UInt32[Array, "2"]
 
 
 def _statistics(tree: Any, step_size: Array) -> Variables:
@@ -48,7 +49,7 @@ def _strong(tree: Any) -> Any:
 
 
 def init(key: Key, guess: None, problem: Problem, numbers: dict) -> State:
-    point, dense = problem.start(key), dict(problem.options)["dense_mass"]
+    point, dense = problem.start(key, numbers), dict(problem.options)["dense_mass"]
     if dense and len(point) > _MAX_COORDINATES_FOR_DENSE_MASS:
         raise ValueError(
             f"dense_mass suits at most {_MAX_COORDINATES_FOR_DENSE_MASS:,} coordinates, not {len(point):,}"
@@ -58,7 +59,15 @@ def init(key: Key, guess: None, problem: Problem, numbers: dict) -> State:
     tuning = Tuning(zero + 0.1, mass, mass, hmc_util.dual_averaging()[0](zero), moments, 0)
     statistics = dict.fromkeys(["energy", "acceptance_rate", "step_size"], zero)
     statistics |= {"diverging": False, "n_steps": 0}
-    return _strong(State(point, *jax.value_and_grad(problem.potential)(point), tuning, statistics))
+    return _strong(
+        State(
+            point,
+            *jax.value_and_grad(problem.potential)(point),
+            tuning,
+            statistics,
+            jax.random.key_data(key),
+        )
+    )
 
 
 def _tune(old: Tuning, point: Point, shortfall: Array, index: Index) -> Tuning:
@@ -86,7 +95,7 @@ def _tune(old: Tuning, point: Point, shortfall: Array, index: Index) -> Tuning:
 
 
 def sweep(key: Key, state: State, problem: Problem, numbers: dict, index: Index) -> State:
-    (momentum_key, tree_key), tuning = jax.random.split(key), state.tuning
+    (momentum_key, tree_key, key), tuning = jax.random.split(key, 3), state.tuning
     kinetic = hmc_util.euclidean_kinetic_energy
     momentum = momentum_generator(state.point, tuning.mass_root, momentum_key)
     tree = hmc_util.build_tree(
@@ -103,11 +112,20 @@ def sweep(key: Key, state: State, problem: Problem, numbers: dict, index: Index)
     tuning = lax.cond(
         index < 0, lambda: _tune(tuning, tree.z_proposal, shortfall, index), lambda: tuning
     )
-    return State(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, tuning, statistics)
+    return State(
+        tree.z_proposal,
+        tree.z_proposal_pe,
+        tree.z_proposal_grad,
+        tuning,
+        statistics,
+        jax.random.key_data(key),
+    )
 
 
 def observe(state: State, problem: Problem, numbers: dict) -> Observation:
-    return problem.observe(state.point, lp=-state.potential, **state.statistics)
+    return problem.observe(
+        state.point, philox_key(state.seed), lp=-state.potential, **state.statistics
+    )
 
 
 SAMPLER = Sampler(init, sweep, observe, snapshot)

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro
 from jaxtyping import Array, Float
 from numpyro import handlers
-from numpyro.infer.util import constrain_fn, potential_energy
+from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.sampler import STATISTIC, Observation, Variables
@@ -49,19 +49,25 @@ class Problem:
         """Give minus the log density of the unconstrained coordinates."""
         return self._apply(potential_energy, point)
 
-    def start(self, key: Key) -> Point:
-        """Draw each coordinate from Uniform(−2, 2), as NumPyro does."""
-        size = sum(int(np.prod(shape)) for _, shape in self.shapes)
-        return 4 * draw_uniform(key, (size,)) - 2
+    def start(self, key: Key, numbers: dict) -> Point:
+        """Give the user's start, or draw each coordinate from Uniform(−2, 2), as NumPyro does."""
+        if "start" not in numbers:
+            return (
+                4 * draw_uniform(key, (sum(int(np.prod(shape)) for _, shape in self.shapes),)) - 2
+            )
+        with numpyro.validation_enabled(False):
+            sites = unconstrain_fn(self.model.program, (), self.arguments, numbers["start"])
+        return jnp.concatenate([sites[name].ravel() for name, _ in self.shapes]).clip(-40, 40)
 
-    def observe(self, point: Point, **statistics: Array) -> Observation:
-        sites = self._apply(constrain_fn, point, return_deterministic=True)
+    def observe(self, point: Point, key: Key | None, **statistics: Array) -> Observation:
+        """``key`` is for any sites that the program sums out. It is None at a mode."""
+        sites = self._apply(constrain_fn, point, return_deterministic=True) | {"rng_key": key}
         small, large = self.observe_sites(sites, self.model, self.arguments)
         return Observation(small | {STATISTIC + name: x for name, x in statistics.items()}, large)
 
 
 def snapshot(key: Key, state: Any, problem: Problem, numbers: dict) -> Variables:
-    return problem.observe(state.point).large
+    return problem.observe(state.point, key).large
 
 
 def _latent_shapes(model: Model, arguments: dict[str, Any]) -> tuple:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt32
 
-from polyax.distributions.uniform import Key, draw_normal_and_uniform
+from polyax.distributions.uniform import Key, draw_normal_and_uniform, philox_key
 from polyax.inference.baselines.problem import Point, Problem, snapshot
 from polyax.inference.sampler import Index, Observation, Sampler
 
@@ -23,6 +23,7 @@ class State(NamedTuple):
     guide: Guide
     optimiser: Any
     num_warmup: Index
+    seed: UInt32[Array, "2"]
 
 
 def _adam() -> Any:
@@ -33,20 +34,30 @@ def _adam() -> Any:
 
 
 def init(key: Key, guess: None, problem: Problem, numbers: dict) -> State:
-    point = problem.start(key)
+    point = problem.start(key, numbers)
     guide = Guide(point, jnp.full_like(point, -2))
-    return State(point, jnp.zeros(()), guide, _adam().init(guide), jnp.zeros((), int))
+    return State(
+        point,
+        jnp.zeros(()),
+        guide,
+        _adam().init(guide),
+        jnp.zeros((), int),
+        jax.random.key_data(key),
+    )
 
 
 def sweep(key: Key, state: State, problem: Problem, numbers: dict, index: Index) -> State:
     """Draw from the guide and, during warm-up, step up the gradient of that draw's ELBO."""
-    noise = draw_normal_and_uniform(key, state.point.shape)[0]
+    noise_key, key = jax.random.split(key)
+    noise = draw_normal_and_uniform(noise_key, state.point.shape)[0]
     offset = jnp.exp(state.guide.log_scale) * noise
     point = state.guide.loc + offset
     potential, slope = jax.value_and_grad(problem.potential)(point)
     entropy = (state.guide.log_scale + (noise**2 + jnp.log(2 * jnp.pi)) / 2).sum()
     num_warmup = jnp.maximum(state.num_warmup, -index)
-    state = state._replace(point=point, elbo=entropy - potential, num_warmup=num_warmup)
+    state = state._replace(
+        point=point, elbo=entropy - potential, num_warmup=num_warmup, seed=jax.random.key_data(key)
+    )
 
     def step() -> State:
         updates, optimiser = _adam().update(Guide(slope, slope * offset - 1), state.optimiser)
@@ -58,7 +69,7 @@ def sweep(key: Key, state: State, problem: Problem, numbers: dict, index: Index)
 
 
 def observe(state: State, problem: Problem, numbers: dict) -> Observation:
-    return problem.observe(state.point, elbo=state.elbo)
+    return problem.observe(state.point, philox_key(state.seed), elbo=state.elbo)
 
 
 SAMPLER = Sampler(init, sweep, observe, snapshot)

@@ -12,7 +12,7 @@ from numpyro.distributions import Distribution
 from polyax.distributions.gamma import draw_log_gamma
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.slice_step import slice_positive
-from polyax.models.hyperparameters import is_learnt
+from polyax.priors.hyperparameters import is_learnt
 
 
 def draw_table_counts(

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 from numpyro.distributions import Distribution
 
 from polyax.distributions.uniform import Key, draw_uniform
-from polyax.models.hyperparameters import LARGEST, SMALLEST
+from polyax.priors.hyperparameters import LARGEST, SMALLEST
 
 Values = Float[Array, "*batch"]
 
@@ -19,8 +19,9 @@ _MAX_SHRINKS = 62
 
 
 def allowed(value: Values, prior: Distribution) -> Bool[Array, "*batch"]:
-    """Say where a learnt value is in its prior's support, and in the range that float32 can use."""
-    return prior.support(value) & (value >= SMALLEST) & (value <= LARGEST)
+    """Say where a learnt value is in its prior's support, and in the range that floats can use."""
+    smallest = SMALLEST if value.dtype == jnp.float32 else SMALLEST**8
+    return prior.support(value) & (value >= smallest) & (value <= LARGEST)
 
 
 def slice_positive(

@@ -18,7 +18,7 @@ from polyax.inference.sampler import Index, Method, Observation, Sampler, Variab
 from polyax.inference.settings import Gibbs
 from polyax.models import DMCounts
 from polyax.models.dirichlet_multinomial import CATEGORY_SCALE, LEVEL_SCALE, log_likelihood
-from polyax.models.hyperparameters import is_learnt, starting_value, traced
+from polyax.priors.hyperparameters import is_learnt, starting_value, traced
 
 
 class State(NamedTuple):

@@ -33,7 +33,7 @@ from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedu
 from polyax.inference.settings import Gibbs
 from polyax.models import DMRegression
 from polyax.models.dirichlet_multinomial import LEVEL_SCALE, log_likelihood
-from polyax.models.hyperparameters import is_learnt, starting_value, traced
+from polyax.priors.hyperparameters import is_learnt, starting_value, traced
 
 
 class Data(NamedTuple):

@@ -27,7 +27,7 @@ from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedu
 from polyax.inference.settings import Gibbs
 from polyax.inference.tokens import default_chunks
 from polyax.models import LogisticNormalCounts
-from polyax.models.hyperparameters import is_learnt, starting_value, traced
+from polyax.priors.hyperparameters import is_learnt, starting_value, traced
 
 Factor = Float[Array, "contrast contrast"]
 

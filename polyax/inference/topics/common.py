@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Real
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.topics import TopicState, expected_topics
 from polyax.inference.sampler import Observation, Variables
-from polyax.models.hyperparameters import is_learnt
+from polyax.priors.hyperparameters import is_learnt
 
 
 def default_sweeps(num_tokens: int) -> int:

@@ -35,7 +35,7 @@ from polyax.inference.topics import common, search
 from polyax.inference.topics.common import default_sweeps, observe_topics
 from polyax.inference.topics.search import Concentrations, Guess
 from polyax.models import CTM
-from polyax.models.hyperparameters import traced
+from polyax.priors.hyperparameters import traced
 
 
 class State(NamedTuple):

@@ -32,7 +32,7 @@ from polyax.inference.topics import common, search
 from polyax.inference.topics.common import default_sweeps, observe_topics
 from polyax.inference.topics.search import Concentrations, Guess
 from polyax.models import LDA
-from polyax.models.hyperparameters import is_learnt, traced
+from polyax.priors.hyperparameters import is_learnt, traced
 
 
 class State(NamedTuple):

@@ -27,7 +27,7 @@ from polyax.inference.blocks.labels import (
 from polyax.inference.blocks.topics import add_concentration
 from polyax.inference.sampler import Fraction
 from polyax.inference.tokens import Tokens
-from polyax.models.hyperparameters import is_learnt, starting_value
+from polyax.priors.hyperparameters import is_learnt, starting_value
 
 
 class Concentrations(NamedTuple):

@@ -14,8 +14,9 @@ from numpyro import distributions as dist
 
 from polyax.distributions import NormalInverseWishart
 
-_CLASSES: dict[str, type] = {
-    name: cls
+# A family may share its name with a distribution, as Poisson does. Their arguments tell them apart.
+_CLASSES: dict[str, list[type]] = {
+    name: [cls]
     for name, cls in inspect.getmembers(dist, inspect.isclass)
     if issubclass(cls, dist.Distribution)
 }
@@ -23,7 +24,7 @@ _CLASSES: dict[str, type] = {
 
 def register(cls: type) -> None:
     """Let specs name this class. Its attributes must be called as its arguments are."""
-    _CLASSES[cls.__name__] = cls
+    _CLASSES.setdefault(cls.__name__, []).insert(0, cls)
 
 
 register(NormalInverseWishart)
@@ -56,7 +57,7 @@ def to_spec(value: Any) -> Any:
     if isinstance(value, dist.ExpandedDistribution):
         return to_spec(value.base_dist) | {"shape": to_spec(value.batch_shape)}
     cls = type(value)
-    if _CLASSES.get(cls.__name__) is cls:
+    if cls in _CLASSES.get(cls.__name__, ()):
         arguments = {name: getattr(value, name, NotImplemented) for name in _parameters(cls)}
         given = {name: to_spec(x) for name, x in arguments.items() if x is not None}
         return {"name": cls.__name__} | given
@@ -84,7 +85,7 @@ def from_spec(spec: Any) -> Any:
     if "name" not in spec:
         raise ValueError(f"the table with keys {list(spec)} needs a 'name'")
     check_names([spec["name"]], _CLASSES, "name")
-    cls = _CLASSES[spec["name"]]
+    cls = max(_CLASSES[spec["name"]], key=lambda cls: len(set(spec) & set(_parameters(cls))))
     arguments = {key: from_spec(value) for key, value in spec.items() if key != "name"}
     shape = arguments.pop("shape", None) if issubclass(cls, dist.Distribution) else None
     check_names(arguments, _parameters(cls), f"setting of {cls.__name__}")

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from polyax.data.tables import check_complete, check_not_mistyped
-from polyax.models.spec import check_names
+from polyax.priors.spec import check_names
 
 # formulaic evaluates Python, and a saved fit holds its formula. So only these may be called.
 TRANSFORMS = (

@@ -10,7 +10,7 @@ import numpyro
 from jaxtyping import Array, ArrayLike, Float
 from numpyro import distributions as dist
 
-from polyax.models.spec import to_spec
+from polyax.priors.spec import to_spec
 
 Hyperparameter: TypeAlias = ArrayLike | dist.Distribution
 

@@ -1,0 +1,98 @@
+"""Sparse rows of counts, laid out for sums over their entries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+from scipy import sparse, special
+
+from polyax.distributions.special import log_rising
+
+Entries = Int[Array, " entry"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Documents:
+    """The entries of each row in turn, and then some empty ones, so that any slice is in bounds.
+
+    Attributes
+    ----------
+    cell, earlier
+        The count of the entry's whole cell, and how much of that earlier entries hold.
+    given
+        Each row's total.
+    constant
+        Each row's log multinomial coefficient.
+    tokens
+        Whether every count is split into entries of 1, whose rising factorials are plain factors.
+    piece
+        How many entries of one row to take at a time.
+    """
+
+    rows: Entries
+    columns: Entries
+    counts: Entries
+    cell: Entries
+    earlier: Entries
+    starts: Int[Array, " row+1"]
+    given: Int[Array, " row"]
+    constant: Float[Array, " row"]
+    shape: tuple[int, int] = field(metadata={"static": True})
+    tokens: bool = field(metadata={"static": True})
+    piece: int = field(metadata={"static": True})
+
+    @classmethod
+    def from_matrix(cls, matrix: sparse.csr_array, may_split: bool) -> Self:
+        cells, totals = matrix.tocoo(), matrix.sum(axis=1)
+        tokens = may_split and bool(totals.sum(dtype=float) <= 3 * matrix.nnz)
+        which = np.repeat(np.arange(matrix.nnz), cells.data if tokens else 1)
+        rows, cell = cells.row[which], cells.data[which]
+        earlier = np.arange(len(which)) - np.searchsorted(which, which)
+        piece = int(np.clip(2 ** np.ceil(np.log2(len(which) / len(totals) + 1)), 4, 32))
+        columns = rows, cells.col[which], np.ones_like(cell) if tokens else cell, cell, earlier
+        constant = special.gammaln(totals + 1.0)
+        constant -= np.bincount(cells.row, special.gammaln(cells.data + 1.0), len(totals))
+        return cls(
+            *(np.pad(x, (0, piece)).astype(np.int32) for x in columns),  # type: ignore[arg-type]
+            np.searchsorted(rows, np.arange(len(totals) + 1)).astype(np.int32),
+            totals,
+            constant,
+            matrix.shape,
+            tokens,
+            piece,
+        )
+
+    def take(self, start: Array, size: int) -> Self:
+        """Give a run of the entries."""
+        names = "rows", "columns", "counts", "cell", "earlier"
+        cut = {name: lax.dynamic_slice_in_dim(getattr(self, name), start, size) for name in names}
+        return type(self)(**vars(self) | cut)
+
+    def rising(self, a: Float[Array, "entry atom"]) -> Float[Array, "entry atom"]:
+        """Give each entry's share of log (a)_cell."""
+        if self.tokens:
+            return jnp.log(a + self.earlier[:, None].astype(a.dtype))
+        return log_rising(a, self.counts[:, None].astype(a.dtype))
+
+    def sum_by_row(self, terms: Callable[[Self], Array], size: int) -> Float[Array, "atom row"]:
+        """Add up ``terms(entries)``, which has a column for each atom, a block at a time."""
+        length = len(self.rows)
+        block = (
+            min(length, max(256, 2**16 // size))
+            if jax.default_backend() == "cpu"
+            else min(length, 2**26 // size)
+        )
+
+        def add(total: Array, i: Array) -> tuple[Array, None]:
+            start = jnp.minimum(i * block, length - block)
+            part = self.take(start, block)
+            fresh = (start + jnp.arange(block) >= i * block) & (part.counts > 0)
+            return total.at[part.rows].add(jnp.where(fresh[:, None], terms(part), 0)), None
+
+        return lax.scan(add, jnp.zeros((self.shape[0], size)), jnp.arange(-(-length // block)))[0].T

@@ -1,0 +1,110 @@
+"""The weights of a mixture, their concentration, and the prior of a partition."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Bool, Float, Int
+
+from polyax.distributions.special import log_rising
+from polyax.distributions.stick_breaking import draw_sticks
+from polyax.distributions.uniform import Key, draw_uniform
+
+Sizes = Float[Array, " atom"]
+
+
+def pick(log_weights: Float[Array, " option"], uniform: Float[Array, ""]) -> tuple[Array, Array]:
+    """Turn a uniform into one option, and give the logarithm of the weights' total."""
+    top = log_weights.max()
+    weights = jnp.exp((log_weights - top).astype(jnp.float32)).astype(log_weights.dtype)
+    total = weights.sum()
+
+    def walk(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        return carry[0] + 1, carry[1] - weights[carry[0] + 1]
+
+    start = jnp.asarray(0, jnp.int32), uniform * total - weights[0]
+    option = lax.while_loop(lambda c: (c[1] > 0) & (c[0] < len(weights) - 1), walk, start)[0]
+    return option, top + jnp.log(total)
+
+
+class Process(NamedTuple):
+    """The urn in which a row joins n others with weight n − d, or J clusters with weight θ + Jd.
+
+    It is a Pitman-Yor process for d ≥ 0. H symmetric Dirichlet(α) weights have d = −α, θ = Hα.
+    """
+
+    strength: Any
+    discount: Any
+
+    def opening(self, num_clusters: Array) -> Array:
+        return jnp.maximum(self.strength + num_clusters * self.discount, 0)
+
+    def log_block(self, sizes: Array) -> Array:
+        """Give log (1 − d)_{n − 1}, a cluster's factor in the prior of the partition."""
+        return gammaln(jnp.maximum(sizes, 1) - self.discount) - gammaln(1.0 - self.discount)
+
+    def log_partition(self, sizes: Sizes) -> Float[Array, ""]:
+        """Give the log-probability of a partition with these sizes, in any order."""
+        j = jnp.arange(1, len(sizes))
+        opened = jnp.where(j < (sizes > 0).sum(), jnp.log(self.opening(j)), 0).sum()
+        blocks = log_rising(jnp.asarray(1.0 - self.discount), jnp.maximum(sizes - 1, 0)).sum()
+        return opened + blocks - log_rising(self.strength + 1, sizes.sum() - 1)
+
+    def _sticks(self, sizes: Sizes, num_pinned: Array) -> tuple[Array, Array, Array, Array]:
+        """Give each stick's two prior shapes, and what the sizes add to each."""
+        h = jnp.arange(len(sizes) - 1)
+        later = sizes.sum() - jnp.cumsum(sizes)[:-1]
+        first = jnp.full_like(later, 1 - self.discount)
+        return first, self.opening(h + 1), sizes[:-1] - (h < num_pinned), later
+
+    def log_labels(self, sizes: Sizes, num_pinned: Array) -> Float[Array, ""]:
+        """Give the log-probability of labels under truncated sticks, which are integrated out."""
+        a, b, own, later = self._sticks(sizes, num_pinned)
+        return (log_rising(a, own) + log_rising(b, later) - log_rising(a + b, own + later)).sum()
+
+    def draw_log_weights(self, key: Key, sizes: Sizes, num_pinned: Array) -> Sizes:
+        """Draw v_h ~ Beta(1 − d + n_h, θ + hd + n_{>h}).
+
+        The first ``num_pinned`` atoms were chosen for being occupied, which uses up one row of each.
+        """
+        a, b, own, later = self._sticks(sizes, num_pinned)
+        return draw_sticks(key, a + own, b + later).log_weights
+
+    def draw_log_weights_in_any_order(self, key: Key, sizes: Sizes) -> Sizes:
+        """Draw the clusters' weights from a Dirichlet, and break what is left over the empty atoms."""
+        order = jnp.argsort(sizes == 0, stable=True)
+        return (
+            jnp.zeros_like(sizes)
+            .at[order]
+            .set(self.draw_log_weights(key, sizes[order], (sizes > 0).sum()))
+        )
+
+    def draw_places(
+        self, key: Key, sizes: Sizes, num_pinned: Array
+    ) -> tuple[Int[Array, " atom"], Bool[Array, ""]]:
+        """Draw where each cluster lies among untruncated sticks, given only the partition.
+
+        Each place in turn goes to one of the remaining clusters, or stays empty, with the urn's weights
+        (Pitman 1996). Also say whether the last atom is left empty, as the truncation needs.
+        """
+        size = len(sizes)
+        slots, uniforms = jnp.arange(size), draw_uniform(key, (size,))
+
+        def fill(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            h, places = carry
+            waiting = places == size
+            weights = jnp.r_[
+                jnp.where(waiting, sizes - self.discount, 0), self.opening(h + waiting.sum())
+            ]
+            return h + 1, jnp.where(slots == pick(jnp.log(weights), uniforms[h])[0], h, places)
+
+        start = (
+            jnp.asarray(num_pinned, int),
+            jnp.where(slots < num_pinned, slots, jnp.where(sizes > 0, size, -1)),
+        )
+        places = lax.while_loop(lambda c: (c[0] < size - 1) & (c[1] == size).any(), fill, start)[1]
+        free = jnp.argsort((slots[:, None] == places).any(axis=1), stable=True)
+        return jnp.where(places < 0, free[jnp.cumsum(places < 0) - 1], places), (
+            places < size
+        ).all()

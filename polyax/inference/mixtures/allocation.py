@@ -1,0 +1,109 @@
+"""The labels of a mixture: all at once given the atoms, or one at a time from the urn."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from polyax.components.base import Labels, Statistics
+from polyax.distributions.fusion import stored
+from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference.blocks.weights import Sizes, pick
+from polyax.inference.mixtures.layout import Data, Prior, State
+
+
+def draw_from_scores(
+    key: Key, scores: Float[Array, "atom row"], known: Labels
+) -> tuple[Labels, Array]:
+    """Draw each row's label in proportion to exp(scores), and give the log of their total."""
+    scores = stored(
+        jnp.where((known < 0) | (known == jnp.arange(len(scores))[:, None]), scores, -jnp.inf)
+    )
+    top = scores.max(axis=0)
+    # A running sum over whole rows vectorises, and `jnp.cumsum` does not.
+    total, sums = lax.scan(lambda s, x: (s + x, s + x), jnp.zeros(len(top)), jnp.exp(scores - top))
+    labels = (sums[:-1] < draw_uniform(key, top.shape) * total).sum(axis=0, dtype=jnp.int32)
+    return jnp.where(known < 0, labels, known), top + jnp.log(total)
+
+
+def tally(family: Any, rows: Any, labels: Labels, size: int) -> tuple[Sizes, Statistics]:
+    sizes = jnp.zeros(size, int).at[labels].add(1, mode="drop").astype(float)
+    return sizes, family.summarise(rows, labels, size) if family.is_conjugate else {}
+
+
+def draw_labels(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Draw every z_i with probability ∝ π_h k(y_i | θ_h), and add up the new statistics."""
+    family = state.family(prior)
+    scorer = family.scorer(state.atoms)
+
+    def step(number: Array, rows: Any, carry: tuple) -> tuple:
+        scores, known = scorer(rows), data.known[number]
+        scores += state.log_weights.astype(scores.dtype)[:, None]
+        labels, logs = draw_from_scores(jax.random.fold_in(key, number), scores, known)
+        labels = stored(labels)
+        found = *tally(family, rows, labels, data.size), jnp.where(known < data.size, logs, 0).sum()
+        return carry[0].at[number].set(labels), jax.tree.map(jnp.add, carry[1], found)
+
+    start = state.labels, jax.tree.map(jnp.zeros_like, (state.sizes, state.statistics, state.score))
+    labels, (sizes, statistics, score) = data.fold(step, start, state.active)
+    return state._replace(
+        labels=labels, sizes=sizes, statistics=statistics, score=score / sizes.sum()
+    )
+
+
+def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Draw each z_i in turn, with the weights and atoms integrated out (Neal 2000, algorithm 3).
+
+    Row i joins a cluster with weight (n⁻ − d) times its predictive density there, or the first empty
+    atom with weight θ + J⁻d times its prior predictive density.
+    """
+    family, rows, known = state.family(prior), data.chunk(0), data.known[0]
+    process, urn = (
+        data.process(state.concentration, prior.discount),
+        family.urn(state.statistics, rows),
+    )
+    slots, uniforms = jnp.arange(data.size), draw_uniform(key, known.shape)
+    free, count = jnp.argsort(known >= 0, stable=True), (known < 0).sum()
+    log_join = (
+        jnp.log(jnp.arange(data.num_rows + 1.0).at[0].set(jnp.inf) - process.discount)
+        .at[0]
+        .set(-jnp.inf)
+    )
+    log_open = jnp.log(process.opening(slots.astype(float)).at[0].set(1))
+    log_open = jnp.append(log_open, -jnp.inf)
+
+    def first_empty(sizes: Array) -> tuple[Array, Array]:
+        return jnp.where(sizes == 0, slots, data.size).min(), (sizes > 0).sum()
+
+    def step(turn: Array, carry: tuple) -> tuple:
+        labels, sizes, cache, (empty, clusters), score = carry
+        i = free[turn]
+        old = labels[i]
+        # A row on its own may stay, which stands for opening a cluster.
+        alone = sizes[old] == 1
+        weights = jnp.where(
+            slots == jnp.where(alone, old, empty),
+            log_open[clusters - alone],
+            log_join[sizes - (slots == old)],
+        )
+        new, total = pick(
+            weights + urn.score(cache, i, jnp.where(slots == old, -1.0, 1.0)), uniforms[i]
+        )
+
+        def move(side: Array, carry: tuple) -> tuple:
+            atom, sign = jnp.where(side == 0, old, new), 2 * side - 1
+            sizes = carry[0].at[atom].add(sign)
+            return sizes, urn.move(carry[1], i, atom, sign.astype(float)), first_empty(sizes)
+
+        moved = lax.fori_loop(0, 2 * (new != old), move, (sizes, cache, (empty, clusters)))
+        return labels.at[i].set(new), *moved, score + total
+
+    sizes = state.sizes.astype(int)
+    labels, *_, score = lax.fori_loop(
+        0, count, step, (state.labels[0], sizes, urn.cache, first_empty(sizes), 0.0)
+    )
+    sizes, statistics = tally(family, rows, labels, data.size)
+    score = jnp.where(count > 0, score / count - jnp.log(process.strength + data.num_rows - 1), 0)
+    return state._replace(labels=labels[None], sizes=sizes, statistics=statistics, score=score)

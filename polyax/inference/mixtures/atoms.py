@@ -1,0 +1,119 @@
+"""The atoms of a mixture given its labels, and a family's own hyperparameters."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+from numpyro.distributions import biject_to
+
+from polyax.components import Multinomial, OverdispersedMultinomial
+from polyax.components.base import Atoms
+from polyax.distributions.special import log_rising, log_rising_ratio
+from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_uniform
+from polyax.inference.blocks.metropolis import accepts
+from polyax.inference.blocks.slice_step import slice_positive
+from polyax.inference.mixtures.layout import Data, Prior, State
+from polyax.inference.mixtures.overdispersed import draw_concentrations
+from polyax.priors.hyperparameters import is_learnt, starting_value
+
+_METROPOLIS_STEPS = 5
+
+
+def first_learnt(family: Any) -> dict[str, Array]:
+    if isinstance(family, Multinomial) and is_learnt(family.concentration):
+        return {"concentration": starting_value(family.concentration, 0.05)}
+    return {}
+
+
+def draw_learnt(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Update a multinomial family's β from p(β) Π_h S(m_h | β), with the atoms integrated out."""
+    counts, beta = state.statistics["counts"], state.learnt["concentration"]
+    # Nearly all cells hold small counts, so the likelihood needs only how many hold each.
+    most = min(256, len(data.chunks.rows[0]))
+    small = jnp.zeros(most + 1).at[jnp.minimum(counts, most).ravel()].add(1)
+    room = min(counts.size, len(data.chunks.rows[0]) // (most if data.chunks.tokens else 1) + 1)
+    large = (
+        counts.ravel()
+        .at[jnp.nonzero(counts.ravel() >= most, size=room, fill_value=counts.size)]
+        .get(mode="fill", fill_value=0)
+    )
+    values = jnp.r_[jnp.arange(1.0, most), jnp.maximum(large, 1)]
+    times, totals, mass = (
+        jnp.r_[small[1:-1], large > 0],
+        counts.sum(axis=1).astype(float),
+        beta * counts.shape[1],
+    )
+
+    def gain(change: Array) -> Array:
+        a, b, gap = jnp.broadcast_arrays(
+            beta, beta * jnp.exp(change), beta * jnp.expm1(change), values
+        )[:3]
+        by_atom = log_rising(mass * jnp.exp(change), totals) - log_rising(mass, totals)
+        return times @ log_rising_ratio(a, b, gap, values) - by_atom.sum()
+
+    family: Any = prior.family
+    return state._replace(
+        learnt={"concentration": slice_positive(key, beta, family.concentration, gain)}
+    )
+
+
+def _by_metropolis(key: Key, state: State, data: Data, family: Any) -> Atoms:
+    """Walk each occupied atom's unconstrained parameters, and draw the empty atoms from the prior."""
+    priors, size = family.priors(data.chunk(0).shape[1]), data.size
+    transforms = {name: biject_to(law.support) for name, law in priors.items()}
+
+    def constrain(point: Atoms) -> Atoms:
+        return {name: transforms[name](x) for name, x in point.items()}
+
+    def where(mask: Array, new: Any, old: Any) -> Any:
+        return jax.tree.map(
+            lambda x, y: jnp.where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, y), new, old
+        )
+
+    def log_density(point: Atoms) -> Float[Array, " atom"]:
+        atoms = constrain(point)
+        scorer = family.scorer(atoms)
+
+        def add(number: Array, rows: Any, total: Array) -> Array:
+            return total + jnp.where(
+                state.labels[number] == jnp.arange(size)[:, None], scorer(rows), 0
+            ).sum(axis=1)
+
+        terms = [law.log_prob(atoms[name]) for name, law in priors.items()]
+        terms += [
+            transforms[name].log_abs_det_jacobian(x, atoms[name]) for name, x in point.items()
+        ]
+        return data.fold(
+            add, jnp.asarray(sum(x.reshape(size, -1).sum(axis=1) for x in terms)), state.active
+        )
+
+    def step(number: Array, carry: tuple[Atoms, Array]) -> tuple[Atoms, Array]:
+        keys = jax.random.split(jax.random.fold_in(key, number + 1), 2 + len(priors))
+        # No one scale suits every family and unit, so each step tries another.
+        scale = 10 ** (1 - 2.5 * draw_uniform(keys[0], (size,))) * lax.rsqrt(state.sizes + 1)
+        new = {
+            name: x + (draw_normal_and_uniform(each, x.shape)[0].T * scale).T
+            for (name, x), each in zip(carry[0].items(), keys[2:], strict=True)
+        }
+        value = log_density(new)
+        return where(accepts(keys[1], value - carry[1]), (new, value), carry)
+
+    point = {name: transforms[name].inv(x) for name, x in state.atoms.items()}
+    walked = constrain(lax.fori_loop(0, _METROPOLIS_STEPS, step, (point, log_density(point)))[0])
+    keys = jax.random.split(jax.random.fold_in(key, 0), len(priors))
+    fresh = {
+        name: law.sample(each, (size,))
+        for (name, law), each in zip(priors.items(), keys, strict=True)
+    }
+    return where(state.sizes > 0, walked, fresh)
+
+
+def draw_atoms(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Update each θ_h from its prior times the likelihood of its rows."""
+    family = state.family(prior)
+    if family.is_conjugate:
+        return state._replace(atoms=family.draw(key, state.statistics))
+    draw = draw_concentrations if isinstance(family, OverdispersedMultinomial) else _by_metropolis
+    return state._replace(atoms=draw(key, state, data, family))

@@ -1,0 +1,146 @@
+"""Rows laid out in chunks, and the state and prior that the mixture samplers share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from polyax.components import Component, Rows
+from polyax.components.base import Atoms, Coding, Statistics
+from polyax.inference.blocks.weights import Process, Sizes
+
+Carry = TypeVar("Carry")
+AllLabels = Int[Array, "chunk row"]
+
+# Every draw keeps the labels of this many rows. Those of the rest follow from the atoms.
+MOST_TRACKED = 5000
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Data:
+    """
+    Attributes
+    ----------
+    chunks
+        The encoded rows, with a leading axis of chunks. Sparse rows make one chunk.
+    known
+        A row's class, −1 if that is unknown, or ``size`` for padding.
+    size
+        The number of atoms.
+    ordered
+        Whether labels are places among truncated sticks, or only names of clusters.
+    """
+
+    chunks: Any
+    known: AllLabels
+    num_classes: Int[Array, ""]
+    num_rows: int = field(metadata={"static": True})
+    size: int = field(metadata={"static": True})
+    finite: bool = field(metadata={"static": True})
+    ordered: bool = field(metadata={"static": True})
+
+    def chunk(self, number: Array | int) -> Any:
+        return jax.tree.map(lambda x: x[number], self.chunks)
+
+    def fold(
+        self, step: Callable[[Array, Any, Carry], Carry], start: Carry, active: Array
+    ) -> Carry:
+        """Apply ``step(number, rows, carry)`` to the first ``active`` chunks."""
+        if len(self.known) == 1:
+            return step(jnp.asarray(0), self.chunk(0), start)
+        return lax.fori_loop(0, active, lambda c, carry: step(c, self.chunk(c), carry), start)
+
+    @property
+    def num_tracked(self) -> int:
+        return num_tracked(self.num_rows, isinstance(self.chunks, Rows))
+
+    def process(self, concentration: Any, discount: Any) -> Process:
+        return process(concentration, discount, self.size if self.finite else None)
+
+
+def process(concentration: Any, discount: Any, fixed_size: int | None) -> Process:
+    return (
+        Process(fixed_size * concentration, -concentration)
+        if fixed_size
+        else Process(concentration, discount)
+    )
+
+
+def num_tracked(num_rows: int, dense: bool) -> int:
+    return min(num_rows, MOST_TRACKED) if dense else num_rows
+
+
+class Prior(NamedTuple):
+    """Sweeps up to ``search_stop`` are a heuristic search, which began at ``search_start``."""
+
+    family: Component
+    concentration: Any
+    discount: Any
+    initial_clusters: Any
+    search_start: Any
+    search_stop: Any
+
+
+class State(NamedTuple):
+    """Only the first ``active`` chunks are labelled. After the search that is all of them.
+
+    Attributes
+    ----------
+    learnt
+        The values of the family's own learnt hyperparameters.
+    score
+        The mean over rows of the log density that their labels were last drawn from.
+    """
+
+    labels: AllLabels
+    sizes: Sizes
+    statistics: Statistics
+    atoms: Atoms
+    log_weights: Sizes
+    concentration: Float[Array, ""]
+    learnt: dict[str, Array]
+    score: Float[Array, ""]
+    active: Int[Array, ""]
+
+    def family(self, prior: Prior) -> Any:
+        return prior.family._with(**self.learnt)
+
+
+def row_order(known: Int[np.ndarray, " row"], dense: bool) -> Int[np.ndarray, " row"]:
+    """Shuffle a large table, so that its first rows are a fair sample with each known class in it."""
+    if num_tracked(len(known), dense) == len(known):
+        return np.arange(len(known))
+    order = np.random.default_rng(0).permutation(len(known)).astype(np.int32)
+    labelled = np.flatnonzero(known[order] >= 0)
+    for place, first in enumerate(
+        np.sort(labelled[np.unique(known[order[labelled]], return_index=True)[1]])
+    ):
+        order[[place, first]] = order[[first, place]]
+    return order
+
+
+def lay_out(
+    table: Any, coding: Coding, known: np.ndarray, size: int, chunk: int | None
+) -> tuple[Any, np.ndarray]:
+    """Give the chunks and their known labels. A ``chunk`` of None makes one of everything."""
+    sample = coding.encode(table, np.arange(1))
+    dense, count = isinstance(sample, Rows), len(known)
+    order = row_order(known, dense)
+    num_chunks = -(-count // chunk) if dense and chunk else 1
+    shape = num_chunks, -(-count // num_chunks)
+    padded = np.pad(known[order], (0, shape[0] * shape[1] - count), constant_values=size)
+    if not dense:
+        return jax.tree.map(lambda x: x[None], coding.encode(table, order)), padded.reshape(shape)
+    # Padding repeats a real row, so that its likelihood is finite. Encoding in parts saves memory.
+    rows = jax.tree.map(lambda x: np.repeat(x, len(padded), axis=0), sample)
+    for start in range(0, count, 2**18):
+        part = coding.encode(table, order[start : start + 2**18])
+        for whole, x in zip(jax.tree.leaves(rows), jax.tree.leaves(part), strict=True):
+            whole[start : start + len(x)] = x
+    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), rows), padded.reshape(shape)

@@ -1,0 +1,183 @@
+"""Blocked Gibbs and the collapsed urn sampler, for any mixture."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from polyax.components import Rows
+from polyax.components.base import Labels
+from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference.blocks.slice_step import slice_positive
+from polyax.inference.blocks.weights import Sizes
+from polyax.inference.mixtures.allocation import (
+    draw_from_scores,
+    draw_labels,
+    draw_labels_from_urn,
+    tally,
+)
+from polyax.inference.mixtures.atoms import draw_atoms, draw_learnt, first_learnt
+from polyax.inference.mixtures.layout import Data, Prior, State
+from polyax.inference.mixtures.split_merge import split_or_merge, swap_labels
+from polyax.inference.sampler import Index, Observation, Sampler, Variables
+from polyax.priors.hyperparameters import is_learnt, starting_value
+
+# The search starts on about this many rows, and takes in the rest as it ends.
+_FIRST_ROWS = 4096
+
+
+def _active(data: Data, prior: Prior, index: Index) -> Array:
+    count, length = data.known.shape
+    first = min(count, -(-_FIRST_ROWS // length))
+    done = jnp.clip(
+        (index + 1 - prior.search_start) / (prior.search_stop - prior.search_start), 0, 1
+    )
+    return jnp.where(
+        index + 1 < prior.search_stop, first * (count / first) ** done**4, count
+    ).astype(int)
+
+
+def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
+    """Grow one cluster from each known class, and the others from rows chosen at random."""
+    keys, learnt, size = jax.random.split(key, 3), first_learnt(prior.family), data.size
+    family, head = prior.family._with(**learnt), -(-_FIRST_ROWS // data.known.shape[1])
+    known, rows = data.known[:head].ravel(), data.chunk(0)
+    if isinstance(rows, Rows):
+        rows = jax.tree.map(lambda x: x[:head].reshape(-1, *x.shape[2:]), data.chunks)
+    ranks = jnp.argsort(jnp.argsort(jnp.where(known < 0, draw_uniform(keys[0], known.shape), 2)))
+    seeds = data.num_classes + ranks
+    labels = jnp.where(known >= 0, known, jnp.where(seeds < prior.initial_clusters, seeds, size))
+    sizes, statistics = tally(family, rows, labels, size)
+    state = State(
+        jnp.full(data.known.shape, size, jnp.int32),
+        sizes,
+        statistics,
+        family.launch(keys[1], rows, labels, size),
+        jnp.log(sizes > 0).astype(float),
+        starting_value(prior.concentration, 1.0),
+        learnt,
+        jnp.zeros(()),
+        _active(data, prior, prior.search_start),
+    )
+    return draw_labels(keys[2], state, data, prior)
+
+
+def init_collapsed(key: Key, guess: None, data: Data, prior: Prior) -> State:
+    return init(key, guess, data, prior)._replace(atoms={})
+
+
+def draw_concentration(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Update α given the labels, with the weights integrated out."""
+    if not is_learnt(prior.concentration):
+        return state
+
+    def log_likelihood(alpha: Array) -> Array:
+        process = data.process(alpha, prior.discount)
+        return (
+            process.log_labels(state.sizes, data.num_classes)
+            if data.ordered
+            else process.log_partition(state.sizes)
+        )
+
+    alpha, now = state.concentration, log_likelihood(state.concentration)
+    new = slice_positive(
+        key, alpha, prior.concentration, lambda x: log_likelihood(alpha * jnp.exp(x)) - now
+    )
+    return state._replace(concentration=new)
+
+
+def _when(due: Array, step: Callable[[State], State], state: State) -> State:
+    # A loop of one turn or none updates in place, where `lax.cond` would copy.
+    return lax.fori_loop(0, due.astype(int), lambda _, state: step(state), state)
+
+
+def move_partition(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    """Make the moves that integrate out the weights, and the atoms too if they are conjugate."""
+    keys, searching = jax.random.split(key, 4), index < prior.search_stop
+    if data.ordered:
+        state = swap_labels(keys[0], state, data, prior)
+    if prior.family.is_conjugate and data.size > 1:
+        # A split or merge costs about as much as the rest of a sweep.
+        state = lax.fori_loop(
+            0,
+            jnp.where(searching, 3, index % 3 == 0),
+            lambda i, state: split_or_merge(
+                jax.random.fold_in(keys[1], i), state, data, prior, searching
+            ),
+            state,
+        )
+    if state.learnt:
+        state = _when(index % 3 == 1, lambda state: draw_learnt(keys[2], state, data, prior), state)
+    return draw_concentration(keys[3], state, data, prior)
+
+
+def draw_log_weights(key: Key, state: State, data: Data, prior: Prior) -> State:
+    process = data.process(state.concentration, prior.discount)
+    return state._replace(
+        log_weights=process.draw_log_weights(key, state.sizes, data.num_classes)
+        if data.ordered
+        else process.draw_log_weights_in_any_order(key, state.sizes)
+    )
+
+
+def sweep_blocked(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    """One scan of blocked Gibbs on the truncation (Ishwaran and James 2001)."""
+    keys = jax.random.split(key, 4)
+    state = move_partition(keys[0], state, data, prior, index)
+    state = draw_log_weights(keys[1], state, data, prior)
+    state = draw_atoms(keys[2], state, data, prior)
+    return draw_labels(keys[3], state._replace(active=_active(data, prior, index)), data, prior)
+
+
+def sweep_collapsed(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    """One scan of the Pólya urn (Escobar and West 1995)."""
+    keys = jax.random.split(key)
+    return draw_labels_from_urn(
+        keys[1], move_partition(keys[0], state, data, prior, index), data, prior
+    )
+
+
+def _observe(labels: Labels, sizes: Sizes, score: Array, rest: Variables) -> Observation:
+    small = {
+        "num_clusters": (sizes > 0).sum(),
+        "num_large_clusters": (100 * sizes >= sizes.sum()).sum(),
+        "largest_share": sizes.max() / sizes.sum(),
+        "row_log_probability": score,
+        "sizes": sizes.astype(jnp.int32),
+        "labels": labels.astype(jnp.int16),
+    }
+    return Observation(small | rest, {})
+
+
+def _atom_variables(log_weights: Sizes, atoms: Variables) -> Variables:
+    return {"log_weights": log_weights} | {f"atoms/{name}": x for name, x in atoms.items()}
+
+
+def observe(state: State, data: Data, prior: Prior) -> Observation:
+    """Keep the atoms only if they could not be drawn again from the labels that are kept."""
+    rest = {f"word_{name}": x for name, x in state.learnt.items()}
+    if is_learnt(prior.concentration):
+        rest["concentration"] = state.concentration
+    if state.atoms and (data.num_tracked < data.num_rows or not prior.family.is_conjugate):
+        rest |= _atom_variables(state.log_weights, state.atoms)
+    labels = state.labels.ravel()[: data.num_tracked if state.atoms else data.num_rows]
+    return _observe(labels, state.sizes, state.score, rest)
+
+
+def observe_sites(sites: dict[str, Any], model: Any, arguments: dict[str, Any]) -> Observation:
+    """Draw the labels that the program summed out or, at a mode, take the likeliest."""
+    scores, known = sites["label_scores"], arguments["known"]
+    if sites["rng_key"] is None:
+        labels, logs = scores.argmax(axis=0), jax.nn.logsumexp(scores, axis=0)
+    else:
+        labels, logs = draw_from_scores(sites["rng_key"], scores, known)
+    rest = {name: sites[name] for name in ("concentration", "word_concentration") if name in sites}
+    rest |= _atom_variables(jnp.log(sites["weights"]), sites["atoms"])
+    return _observe(labels, jnp.zeros(len(scores)).at[labels].add(1), logs.mean(), rest)
+
+
+BLOCKED = Sampler(init, sweep_blocked, observe)
+COLLAPSED = Sampler(init_collapsed, sweep_collapsed, observe)

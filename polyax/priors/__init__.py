@@ -1,0 +1,1 @@
+"""Priors and settings as plain records, which can be checked, traced, saved and read back."""

@@ -1,0 +1,410 @@
+"""Fitted mixtures."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jaxtyping import Float, Int
+from scipy import special
+
+from polyax.components import Gaussian
+from polyax.data import CountTable, NumberTable
+from polyax.inference.driver import Chain
+from polyax.inference.mixtures.layout import row_order
+from polyax.inference.mixtures.methods import MOST_CROWDED
+from polyax.inference.sampler import Schedule
+from polyax.results.cluster_prior import num_clusters_prior
+from polyax.results.diagnostics import ConvergenceWarning, check_prob
+from polyax.results.fit import PointwiseFit, check_numbers, label, some
+from polyax.results.mixture_draws import MixtureDraws
+from polyax.results.new_rows import match_columns
+from polyax.results.observed import row_labels, table_from_group, table_to_group
+from polyax.results.partitions import indicators, least_variation, match_atoms
+
+_AXES = {"labels": ("tracked_row",), "sizes": ("atom",), "log_weights": ("atom",)}
+# An atom stands for a cluster in a draw if they have this share of their rows in common.
+MATCHED = 0.5
+
+
+class MixtureFit(PointwiseFit):
+    """A fitted mixture.
+
+    The posterior holds only what does not depend on how clusters are numbered. The group
+    ``allocation`` holds each draw's labels and, where needed, its weights and atoms.
+    """
+
+    monitored: ClassVar = MappingProxyType({"row_log_probability": 0.05})
+
+    @classmethod
+    def groups(
+        cls, model: Any, data: Any, chains: Sequence[Chain], schedule: Schedule
+    ) -> dict[str, xr.Dataset]:
+        draws = [{name.replace("/", "."): x for name, x in chain.draws.items()} for chain in chains]
+        axes = _AXES | {
+            name: ("atom", *(f"{name}.{i}" for i in range(x.ndim - 2)))
+            for name, x in draws[0].items()
+            if name.startswith("atoms.")
+        }
+        count = draws[0]["labels"].shape[1]
+        # The samplers shuffle a large table, and the program does not.
+        shuffled = not isinstance(data, CountTable) and not hasattr(chains[0].state, "point")
+        tracked = row_order(model.known(data).labels, shuffled)[:count]
+        every = label(draws, ("draw",), axes, {"tracked_row": tracked})
+        posterior = every[[name for name in every if name not in axes]]
+        posterior["row_log_probability"] = (
+            posterior["row_log_probability"] - model.coding(data).log_scale
+        )
+        return {
+            "posterior": posterior,
+            "allocation": every[[name for name in every if name in axes]],
+            "observed_data": table_to_group(data),
+        }
+
+    @cached_property
+    def data(self) -> CountTable | NumberTable:
+        """The table that was fitted."""
+        return table_from_group(self.tree["observed_data"].to_dataset())
+
+    @cached_property
+    def _draws(self) -> MixtureDraws:
+        kept = self.tree["allocation"].to_dataset()
+        return MixtureDraws(self.model, self.data, self.posterior, kept, self.settings["method"])
+
+    @property
+    def _row_labels(self) -> np.ndarray:
+        return row_labels(self.data.covariates)
+
+    def _comparable(self) -> xr.Dataset:
+        """Among many rows, clusters of one or two come and go slowly, and matter to nothing else."""
+        return self.posterior.drop_vars(["num_clusters"] * (self.data.shape[0] > 2000))
+
+    def problems(self) -> list[ConvergenceWarning]:
+        last = self.tree["allocation"]["sizes"].values[..., -1]
+        if (
+            self.model.fixed_size
+            or self.settings["method"] in ("gibbs", "collapsed")
+            or (last > 0).mean() <= MOST_CROWDED
+        ):
+            return super().problems()
+        remedy = f"Use the default method, or truncation={2 * self.model.num_atoms}"
+        return [
+            *super().problems(),
+            ConvergenceWarning(f"the last atom is in use, so the truncation binds. {remedy}"),
+        ]
+
+    def starting_sites(self) -> list[dict[str, Any]]:
+        """Give the program's sites at the last draw of each chain."""
+        draws, found = self.posterior.sizes["draw"], []
+        for number in range(draws - 1, len(self._draws), draws):
+            log_weights, atoms = self._draws.parameters(number)
+            rest = {
+                name: x[number]
+                for name, x in self._draws.arrays.items()
+                if name.endswith("concentration")
+            }
+            found.append(rest | atoms | {"weights": np.exp(log_weights)})
+        return found
+
+    def num_clusters(self) -> pd.DataFrame:
+        """Give the probability of each number of clusters, and of those with at least 1% of the rows."""
+        counts, large = (
+            self._draws.arrays[name] for name in ("num_clusters", "num_large_clusters")
+        )
+        most = int(min(counts.max() + 5, self.model.fixed_size or self.data.shape[0]))
+        table = {
+            "posterior": np.bincount(counts, minlength=most + 1) / len(counts),
+            "prior": np.r_[0, num_clusters_prior(self.model, self.data.shape[0], most)],
+            "posterior_large": np.bincount(large, minlength=most + 1) / len(counts),
+        }
+        return pd.DataFrame(table).rename_axis("num_clusters").iloc[int(large.min() > 0) :]
+
+    @cached_property
+    def _sample(self) -> Int[np.ndarray, " sample"]:
+        """The draws from which clusters are summarised."""
+        return self._draws.evenly(np.clip(1e6 / len(self._draws.tracked), 60, 1000))
+
+    @cached_property
+    def _partition(self) -> Int[np.ndarray, " tracked_row"]:
+        known = self.model.known(self.data).labels[self._draws.tracked]
+        return least_variation(self._draws.arrays["labels"][self._sample].astype(int), known)
+
+    def _match(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        draws = self._draws
+        return match_atoms(
+            draws.arrays["labels"][number], self._partition, self.model.num_atoms, draws.num_classes
+        )
+
+    @cached_property
+    def clusters(self) -> pd.Index:
+        """The known classes by name, and then the other clusters by number, largest first."""
+        classes, count = self.model.known(self.data).classes, self._partition.max() + 1
+        others = [f"new {i}" for i in range(count - len(classes))] if len(classes) else range(count)
+        return pd.Index([*classes, *others], name="cluster")
+
+    def _affordable(self, table: Any) -> np.ndarray:
+        """Choose as many draws as can score a table in a few seconds."""
+        cells = (
+            table.counts.nnz + table.shape[1]
+            if isinstance(table, CountTable)
+            else 3 * table.shape[0]
+        )
+        return self._draws.evenly(min(400, 3e8 / (cells * self.model.num_atoms)))
+
+    def _chances(
+        self, table: Any, new: bool
+    ) -> Iterator[tuple[slice, Float[np.ndarray, "row cluster"]]]:
+        """Give each row's probability of each cluster, for some of the rows at a time."""
+        numbers = self._affordable(table)
+        matches, total = {number: self._match(number)[0] for number in numbers}, np.zeros(())
+        for part, number, scores in self._draws.scores(table, numbers, new):
+            chances = special.softmax(scores, axis=1)[:, matches[number]] * (matches[number] >= 0)
+            total = chances if number == numbers[0] else total + chances
+            if number == numbers[-1]:
+                yield part, total / len(numbers)
+
+    @cached_property
+    def _assignment(self) -> tuple[Int[np.ndarray, " row"], Float[np.ndarray, " row"]]:
+        draws, known = self._draws, self.model.known(self.data).labels
+        labels, chance = np.zeros(len(known), np.int32), np.ones(len(known))
+        if len(draws.tracked) < len(known):
+            for part, chances in self._chances(self.data, new=False):
+                labels[part], chance[part] = chances.argmax(axis=1), chances.max(axis=1)
+        stays = (
+            draws.arrays["labels"][i] == self._match(i)[0][self._partition] for i in self._sample
+        )
+        labels[draws.tracked], chance[draws.tracked] = (
+            self._partition,
+            sum(stays) / len(self._sample),
+        )
+        return np.where(known < 0, labels, known), np.where(known < 0, 1 - chance, 0).clip(0, 1)
+
+    @property
+    def labels(self) -> pd.Series:
+        """Each row's cluster, in the partition with the least expected variation of information."""
+        return pd.Series(self.clusters[self._assignment[0]], self.data.covariates.index)
+
+    @property
+    def uncertainty(self) -> pd.Series:
+        """The probability that each row is not in the cluster of `labels`."""
+        return pd.Series(self._assignment[1], self.data.covariates.index, name="uncertainty")
+
+    def similarity(self, rows: Any = None, others: Any = None) -> pd.DataFrame:
+        """Give the probability that two rows share a cluster, for each of ``rows`` and ``others``.
+
+        Each is a list of positions or a slice, and ``others`` is ``rows`` unless given. Without
+        either, give the mean for each pair of `clusters`. ``slice(None)`` asks for every row.
+        """
+        draws, index = self._draws, self.data.covariates.index
+        if rows is None and others is None:
+            sizes, clusters = np.bincount(self._partition), indicators(self._partition[None])
+            table = clusters.T @ indicators(draws.arrays["labels"][self._sample].astype(int))
+            shared = (table @ table.T).toarray() / len(self._sample) / np.outer(sizes, sizes)
+            return pd.DataFrame(shared, self.clusters, self.clusters)
+        first, second = (
+            np.atleast_1d(np.arange(len(index))[x])
+            for x in (slice(None) if rows is None else rows, rows if others is None else others)
+        )
+        check_numbers("the similarities", len(first) * len(second), "Ask for fewer rows")
+        both, places = np.unique(np.r_[first, second], return_inverse=True)
+        members = indicators(self._labels_of(both))
+        left, right = members[places[: len(first)]], members[places[len(first) :]]
+        return pd.DataFrame(
+            (left @ right.T).toarray() / len(self._sample), index[first], index[second]
+        )
+
+    def _labels_of(self, rows: np.ndarray) -> Int[np.ndarray, "sample row"]:
+        """Give these rows' labels in each sampled draw, drawing any that were not kept."""
+        draws, known = self._draws, self.model.known(self.data).labels[rows]
+        places = pd.Index(draws.tracked).get_indexer(pd.Index(rows))
+        labels = draws.arrays["labels"][self._sample][:, places].astype(int)
+        if len(missing := np.flatnonzero(places < 0)):
+            data: Any = self.data
+            table = NumberTable(
+                data.values[rows[missing]], data.columns, data.covariates.iloc[rows[missing]]
+            )
+            rng = np.random.default_rng(0)
+            for part, number, scores in draws.scores(table, self._sample, new=False):
+                drawn = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+                labels[np.searchsorted(self._sample, number), missing[part]] = drawn
+        return np.where(known < 0, labels, known)
+
+    @cached_property
+    def cluster_parameters(self) -> xr.Dataset:
+        """Draws of each cluster's weight and atom, in the data's units.
+
+        A cluster is NaN in a draw where no atom has half of its rows in common with it.
+        """
+        draws, samples = self._draws, []
+        size = sum(x.size for x in draws.parameters(0)[1].values())
+        for number in draws.evenly(min(400, 2e7 / size)):
+            (log_weights, atoms), (matches, overlap) = draws.parameters(number), self._match(number)
+            found = {"weight": ((), np.exp(log_weights[matches]))} | draws.coding.decode(
+                {name: x[matches] for name, x in atoms.items()}
+            )
+            samples.append(
+                {
+                    name: np.where(overlap >= MATCHED, x.T, np.nan).T
+                    for name, (_, x) in found.items()
+                }
+            )
+        variables = {
+            name: (("sample", "cluster", *axes), np.stack([x[name] for x in samples]))
+            for name, (axes, _) in found.items()
+        }
+        dims = {dim for axes, _ in variables.values() for dim in axes}
+        coords = draws.coding.coordinates | {"cluster": self.clusters}
+        return xr.Dataset(
+            variables, {dim: np.asarray(x) for dim, x in coords.items() if dim in dims}
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Give each cluster's size, the share of draws that have it, and its centre or top columns."""
+        labels, uncertainty = self._assignment
+        sizes = np.bincount(labels, minlength=len(self.clusters))
+        table = pd.DataFrame(
+            {
+                "size": sizes,
+                "found": np.mean([self._match(i)[1] >= MATCHED for i in self._sample], axis=0),
+                "uncertainty": np.bincount(labels, uncertainty, len(sizes)) / sizes,
+            },
+            self.clusters,
+        )
+        data: Any = self.data
+        if isinstance(data, CountTable):
+            counts = (indicators(labels[None]).T @ data.counts).toarray()
+            lift = counts * np.log(
+                (counts + 1)
+                / (counts.sum(axis=1, keepdims=True) + 1)
+                / ((counts.sum(axis=0) + 1) / counts.sum())
+            )
+            top = np.argsort(-lift, axis=1, kind="stable")[:, :6]
+            return table.assign(typical=[" ".join(map(str, data.categories[x])) for x in top])
+        means = {
+            f"mean {name}": np.bincount(labels, x, len(sizes)) / sizes
+            for name, x in zip(data.columns[:8], data.values.T, strict=False)
+        }
+        return table.assign(**means)
+
+    def __repr__(self) -> str:
+        table, data = self.summary(), self.data
+        counts = [
+            np.quantile(self.posterior[x], [0.5, 0.05, 0.95], method="nearest")
+            for x in ("num_clusters", "num_large_clusters")
+        ]
+        names = data.categories if isinstance(data, CountTable) else data.columns
+        unused = names.difference(self._draws.coding.coordinates.get("column", names))
+        lines = [
+            f"{type(self.model).__name__} on {data}; {self._describe_run()}",
+            f"Columns: {some(names)}."
+            + f" Left out as constant: {some(unused)}." * bool(len(unused)),
+            "Clusters: {} (90% interval {} to {}), of which {} ({} to {}) hold at least 1% of the rows.".format(
+                *counts[0], *counts[1]
+            ),
+            table.head(20).to_string(float_format="{:.4g}".format),
+        ]
+        return "\n".join(
+            lines + [f"... and {len(table) - 20:,} more in summary()"] * (len(table) > 20)
+        )
+
+    def predict_proba(self, data: Any) -> pd.DataFrame:
+        """Give each new row's probability of each cluster.
+
+        The column ``other``, if there is one, is for a new cluster or one that `labels` lacks.
+        """
+        table = match_columns(self.model, self.data, data)
+        chances = np.concatenate([x for _, x in self._chances(table, new=True)])
+        found = pd.DataFrame(chances, table.covariates.index, self.clusters)
+        if len(self.clusters) == self._draws.num_classes == self.model.fixed_size:
+            return found
+        return found.assign(other=(1 - chances.sum(axis=1)).clip(0))
+
+    def predict(self, data: Any) -> pd.Series:
+        """Give each new row's likeliest cluster, among those of `labels`."""
+        return self.predict_proba(data)[list(self.clusters)].idxmax(axis=1).rename("cluster")
+
+    def _log_densities(
+        self, table: Any, numbers: np.ndarray, new: bool
+    ) -> Float[np.ndarray, "sample row"]:
+        logs, known = (
+            np.zeros((len(numbers), table.shape[0])),
+            None if new else self.model.known(self.data).labels,
+        )
+        for part, number, scores in self._draws.scores(table, numbers, new):
+            total = special.logsumexp(scores, axis=1)
+            if known is not None:
+                total = np.where(
+                    known[part] < 0, total, scores[np.arange(len(scores)), known[part]]
+                )
+            logs[np.searchsorted(numbers, number), part] = total
+        return logs
+
+    def log_predictive(self, data: Any) -> pd.Series:
+        """Give the log posterior predictive density of each new row. Its mean scores the fit."""
+        table = match_columns(self.model, self.data, data)
+        logs = self._log_densities(table, self._affordable(table), new=True)
+        return pd.Series(
+            special.logsumexp(logs, axis=0) - np.log(len(logs)),
+            table.covariates.index,
+            name="log_predictive",
+        )
+
+    def _pointwise(self) -> Iterator[np.ndarray]:
+        return iter(self._log_densities(self.data, np.arange(len(self._draws)), new=False))
+
+    def density(self, points: Any = None, *, column: Any = None, prob: float = 0.9) -> pd.DataFrame:
+        """Give the posterior mean of the density at some points, with a central credible band.
+
+        Parameters
+        ----------
+        points
+            Rows like those fitted. For one column they may be left out, which gives a grid.
+        column
+            For Gaussian components, give the density of this column alone.
+        """
+        check_prob(prob)
+        data: Any = self.data
+        if column is None and data.shape[1] == 1 and isinstance(self.model.family, Gaussian):
+            column = data.columns[0]
+        if column is not None:
+            index, values = self._marginal_density(column, points)
+        elif points is None:
+            raise ValueError("give the points or, for Gaussian components, one column")
+        else:
+            table = match_columns(self.model, data, points)
+            index, values = (
+                table.covariates.index,
+                np.exp(self._log_densities(table, self._affordable(table), new=True)),
+            )
+        lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        return pd.DataFrame({"mean": values.mean(axis=0), "lower": lower, "upper": upper}, index)
+
+    def _marginal_density(
+        self, column: Any, points: Any
+    ) -> tuple[pd.Index, Float[np.ndarray, "sample point"]]:
+        data: Any = self.data
+        names = (
+            list(self._draws.coding.coordinates["column"])
+            if isinstance(self.model.family, Gaussian)
+            else []
+        )
+        if column not in names:
+            raise ValueError(
+                f"{column!r} is not one of the Gaussian columns of this fit, {names!s:.200}"
+            )
+        seen = data.values[:, data.columns.get_loc(column)]
+        margin = np.ptp(seen) / 8 or 1
+        grid = (
+            np.linspace(seen.min() - margin, seen.max() + margin, 200) if points is None else points
+        )
+        grid = np.asarray(grid[column] if isinstance(grid, pd.DataFrame) else grid, float).ravel()
+        values = []
+        for number in self._draws.evenly(1000):
+            log_weights, atoms = self._draws.parameters(number)
+            decoded = self._draws.coding.decode(atoms)
+            mean, sd = (decoded[name][1][:, names.index(column), None] for name in ("mean", "sd"))
+            values.append(np.exp(log_weights) @ (np.exp(-(((grid - mean) / sd) ** 2) / 2) / sd))
+        return pd.Index(grid, name=column), np.array(values) / np.sqrt(2 * np.pi)

@@ -1,0 +1,139 @@
+"""One partition that stands for many draws, and each draw's clusters matched to it."""
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+from scipy.special import xlogy
+
+Partition = Int[np.ndarray, " row"]
+Draws = Int[np.ndarray, "draw row"]
+
+
+def _f(counts: np.ndarray) -> np.ndarray:
+    return xlogy(counts, counts)
+
+
+def indicators(draws: Draws) -> sparse.csr_array:
+    """Give a row for each row, and a column for each atom of each draw."""
+    (count, rows), size = draws.shape, int(draws.max()) + 1
+    columns = (draws.T + size * np.arange(count)).ravel()
+    return sparse.csr_array(
+        (np.ones(columns.size), columns, count * np.arange(rows + 1)), (rows, count * size)
+    )
+
+
+def contingency(draw: Partition, labels: Partition, size: int) -> Int[np.ndarray, "atom cluster"]:
+    width = int(labels.max()) + 1
+    return np.bincount(draw.astype(int) * width + labels, minlength=size * width).reshape(
+        size, width
+    )
+
+
+class _Loss:
+    """The expected variation of information to the draws, times the rows, less a constant."""
+
+    def __init__(self, draws: Draws) -> None:
+        members = indicators(draws)
+        self.members, self.weight = members[:, np.unique(members.indices)], 2 / len(draws)
+
+    def table(self, labels: Partition) -> Float[np.ndarray, "atom cluster"]:
+        return (self.members.T @ indicators(labels[None])).toarray()
+
+    def __call__(self, labels: Partition) -> float:
+        return _f(np.bincount(labels)).sum() - self.weight * _f(self.table(labels)).sum()
+
+    def best_moves(self, labels: Partition) -> tuple[Partition, Float[np.ndarray, " row"]]:
+        """Give each row's best other cluster, the last of which is a new one, and the gain."""
+        table, rows = np.pad(self.table(labels), ((0, 0), (0, 1))), np.arange(len(labels))
+        sizes = np.append(np.bincount(labels), 0)
+
+        def cost(change: int) -> np.ndarray:
+            new_table, new_sizes = np.maximum(table + change, 0), np.maximum(sizes + change, 0)
+            return (
+                _f(new_sizes)
+                - _f(sizes)
+                - self.weight * (self.members @ (_f(new_table) - _f(table)))
+            )
+
+        costs = cost(1) + cost(-1)[rows, labels][:, None]
+        costs[rows, labels] = 0
+        return costs.argmin(axis=1), -costs.min(axis=1)
+
+    def best_merge(self, labels: Partition, num_pinned: int) -> Partition:
+        table, sizes = self.table(labels), np.bincount(labels)
+        best, pair = -1e-9, (0, 0)
+        for second in range(max(1, num_pinned), len(sizes)):
+            used = table[table[:, second] > 0]
+            own, others = used[:, second, None], used[:, :second]
+            shared = (_f(own + others) - _f(own) - _f(others)).sum(axis=0)
+            costs = (
+                _f(sizes[:second] + sizes[second])
+                - _f(sizes[:second])
+                - _f(sizes[second])
+                - self.weight * shared
+            )
+            if costs.min() < best:
+                best, pair = costs.min(), (int(costs.argmin()), second)
+        return np.where(labels == pair[1], pair[0], labels)
+
+
+def _tidy(labels: Partition, known: Partition) -> Partition:
+    """Number the known classes first, and the other clusters by size, largest first."""
+    sizes = np.bincount(labels)
+    keys = np.where(sizes > 0, -sizes, 1)
+    keys[labels[known >= 0]] = known[known >= 0] - 2 * len(labels)
+    return np.argsort(np.argsort(keys, kind="stable"))[labels]
+
+
+def _improve(loss: _Loss, labels: Partition, known: Partition) -> tuple[float, Partition]:
+    value = loss(labels)
+    for _ in range(100):
+        targets, gains = loss.best_moves(labels)
+        movers = np.flatnonzero((gains > 1e-9) & (known < 0))
+        movers = movers[np.argsort(-gains[movers], kind="stable")]
+        # Each gain assumes that the other rows stay, so try ever fewer of them together.
+        while len(movers):
+            new = labels.copy()
+            new[movers] = targets[movers]
+            if loss(new) < value - 1e-9:
+                break
+            movers = movers[: len(movers) // 2]
+        else:
+            new = loss.best_merge(labels, known.max() + 1)
+            if (new == labels).all():
+                break
+        labels = _tidy(new, known)
+        value = loss(labels)
+    return value, labels
+
+
+def least_variation(draws: Draws, known: Partition) -> Partition:
+    """Search for the partition with the least expected variation of information to the draws.
+
+    It moves rows and merges clusters greedily, from the best few draws (Wade and Ghahramani 2018).
+    """
+    loss = _Loss(draws)
+    tried = draws[:: -(-len(draws) // int(np.clip(4e7 // draws.size, 8, 200)))]
+    starts = sorted((_tidy(x, known) for x in np.unique(tried, axis=0)), key=loss)
+    found = (_improve(loss, start, known) for start in starts[: 4 if draws.size < 5e5 else 1])
+    return min(found, key=lambda pair: pair[0])[1]
+
+
+def match_atoms(
+    draw: Partition, labels: Partition, size: int, num_pinned: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each cluster the atom of a draw that shares most rows with it, one to one, or −1.
+
+    Also give the share of their union that the two have in common.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    table, pinned = contingency(draw, labels, size).T, np.arange(num_pinned)
+    bonus = np.zeros(table.shape)
+    bonus[pinned, pinned] = len(labels)
+    clusters, atoms = linear_sum_assignment(table + bonus, maximize=True)
+    shared = table[clusters, atoms]
+    matches, overlap = np.full(len(table), -1), np.zeros(len(table))
+    matches[clusters] = np.where(shared > 0, atoms, -1)
+    overlap[clusters] = shared / (table.sum(axis=1)[clusters] + table.sum(axis=0)[atoms] - shared)
+    return matches, overlap
