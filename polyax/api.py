@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from polyax import models, results
-from polyax.inference import MAP, NUTS, SVI, Collapsed, Gibbs
+from polyax.inference import MAP, NUTS, SVI, Collapsed, Gibbs, dp_distribution
 from polyax.inference.baselines import baselines
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.driver import Run, run_chains
@@ -24,7 +24,7 @@ from polyax.inference.mixtures import methods as mixture_methods
 from polyax.inference.mixtures import samplers as mixture_samplers
 from polyax.inference.sampler import Method, Schedule
 from polyax.inference.settings import Settings
-from polyax.inference.topics import ctm, lda
+from polyax.inference.topics import collapsed, ctm, lda
 from polyax.models import Model, from_spec
 from polyax.priors.hyperparameters import check_whole
 from polyax.priors.spec import check_names
@@ -49,11 +49,12 @@ _MIXTURE = Entry(
     mixture_methods.default_method,
 )
 REGISTRY: dict[type[Model], Entry] = {
-    models.LDA: Entry(_with_baselines(lda), results.LDAFit),
-    models.CTM: Entry(_with_baselines(ctm), results.CTMFit),
+    models.LDA: Entry(_with_baselines(lda, collapsed=collapsed.LDA_METHOD), results.LDAFit),
+    models.CTM: Entry(_with_baselines(ctm, collapsed=collapsed.CTM_METHOD), results.CTMFit),
     models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
     models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
     models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),
+    models.DPDistribution: Entry(_with_baselines(dp_distribution), results.DistributionFit),
     models.FiniteMixture: _MIXTURE,
     models.DPMixture: _MIXTURE,
     models.NaiveBayes: _MIXTURE,

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, Int
 from numpyro.distributions import Distribution
 
 from polyax.data import as_number_table
-from polyax.distributions.special import product
 from polyax.distributions.uniform import Key
 from polyax.priors.record import Record
 
@@ -54,6 +53,15 @@ class Coding(NamedTuple):
     decode: Callable[[dict[str, np.ndarray]], Parameters]
     coordinates: dict[str, Any]
     log_scale: float = 0.0
+
+
+def sum_by_label(
+    terms: Float[Array, "row ..."], labels: Labels, size: int
+) -> Float[Array, "atom ..."]:
+    if jax.default_backend() == "cpu":
+        return jax.ops.segment_sum(terms, labels, size)
+    # Float scatters are not reproducible on a GPU.
+    return jnp.tensordot(jax.nn.one_hot(labels, size), terms, (0, 0), precision="highest")
 
 
 def by_column(atoms: dict[str, np.ndarray]) -> Parameters:
@@ -119,17 +127,8 @@ class Component(Record):
 
     def summarise(self, rows: Any, labels: Labels, size: int) -> Statistics:
         """Add up the statistics of each atom's rows. A label of ``size`` leaves a row out."""
-
-        def total(x: Array) -> Array:
-            flat = x.reshape(len(x), -1)
-            # Float scatters are not reproducible on a GPU.
-            if size > 2 and jax.default_backend() == "cpu":
-                return jax.ops.segment_sum(flat, labels, size).reshape(size, *x.shape[1:])
-            return product(jax.nn.one_hot(labels, size, axis=0), flat).reshape(size, *x.shape[1:])
-
-        return jax.tree.map(
-            total, jax.vmap(self.statistics)(jax.tree.map(lambda x: x.astype(float), rows))
-        )
+        each = jax.vmap(self.statistics)(jax.tree.map(lambda x: x.astype(float), rows))
+        return {name: sum_by_label(x, labels, size) for name, x in each.items()}
 
     def launch(self, key: Key, rows: Any, labels: Labels, size: int) -> Atoms:
         """Give atoms that roughly suit the labelled rows, to start a chain or to propose a split."""

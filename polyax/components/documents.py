@@ -25,6 +25,8 @@ class Documents:
     ----------
     cell, earlier
         The count of the entry's whole cell, and how much of that earlier entries hold.
+    pairs, pair
+        The distinct pairs of a column and a count, and which of them each entry is.
     given
         Each row's total.
     constant
@@ -40,6 +42,8 @@ class Documents:
     counts: Entries
     cell: Entries
     earlier: Entries
+    pair: Entries
+    pairs: tuple[Int[Array, " pair"], Int[Array, " pair"]]
     starts: Int[Array, " row+1"]
     given: Int[Array, " row"]
     constant: Float[Array, " row"]
@@ -50,16 +54,18 @@ class Documents:
     @classmethod
     def from_matrix(cls, matrix: sparse.csr_array, may_split: bool) -> Self:
         cells, totals = matrix.tocoo(), matrix.sum(axis=1)
-        tokens = may_split and bool(totals.sum(dtype=float) <= 3 * matrix.nnz)
+        tokens = may_split and bool(totals.sum(dtype=float) <= min(3 * matrix.nnz, 2e9))
         which = np.repeat(np.arange(matrix.nnz), cells.data if tokens else 1)
         rows, cell = cells.row[which], cells.data[which]
         earlier = np.arange(len(which)) - np.searchsorted(which, which)
         piece = int(np.clip(2 ** np.ceil(np.log2(len(which) / len(totals) + 1)), 4, 32))
         columns = rows, cells.col[which], np.ones_like(cell) if tokens else cell, cell, earlier
+        pairs, pair = np.unique(columns[1].astype(np.int64) << 31 | columns[2], return_inverse=True)
         constant = special.gammaln(totals + 1.0)
         constant -= np.bincount(cells.row, special.gammaln(cells.data + 1.0), len(totals))
         return cls(
-            *(np.pad(x, (0, piece)).astype(np.int32) for x in columns),  # type: ignore[arg-type]
+            *(np.pad(x, (0, piece)).astype(np.int32) for x in (*columns, pair)),  # type: ignore[arg-type]
+            (pairs >> 31, pairs & 2**31 - 1),
             np.searchsorted(rows, np.arange(len(totals) + 1)).astype(np.int32),
             totals,
             constant,
@@ -70,7 +76,7 @@ class Documents:
 
     def take(self, start: Array, size: int) -> Self:
         """Give a run of the entries."""
-        names = "rows", "columns", "counts", "cell", "earlier"
+        names = "rows", "columns", "counts", "cell", "earlier", "pair"
         cut = {name: lax.dynamic_slice_in_dim(getattr(self, name), start, size) for name in names}
         return type(self)(**vars(self) | cut)
 

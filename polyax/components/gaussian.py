@@ -23,6 +23,7 @@ from polyax.components.base import (
     Scorer,
     Statistics,
     Urn,
+    sum_by_label,
 )
 from polyax.data import NumberTable
 from polyax.distributions import NormalInverseWishart
@@ -36,6 +37,8 @@ from polyax.priors.spec import check_names
 
 # A full covariance has the square of this many entries, for each of tens of atoms.
 MAX_FULL_COLUMNS = 1000
+# XLA vectorises a sum over this few columns only when it is written out.
+_SHORT = 16
 
 
 def moments(values: Float[np.ndarray, "row column"]) -> tuple[np.ndarray, np.ndarray]:
@@ -170,18 +173,27 @@ class Gaussian(Component):
 
         def score(rows: Rows) -> Float[Array, "atom row"]:
             x = stored(rows.values.T)
-            matrix, shift = whiten.astype(x.dtype), offset.astype(x.dtype)[..., None]
-            if "variance" in atoms:
-                white = matrix[..., None] * x - shift
-            else:
-                white = product(matrix.reshape(-1, width), x).reshape(size, width, -1) - shift
-            # XLA vectorises a short sum only when it is written out.
-            squares = (
-                sum(white[:, j] ** 2 for j in range(width))
-                if width <= 16
-                else (white**2).sum(axis=1)
+
+            def one(atom: tuple[Array, ...]) -> Float[Array, " row"]:
+                matrix, shift, height = atom
+                if matrix.ndim == 1:
+                    white = matrix[:, None] * x - shift[:, None]
+                    return (
+                        height - (sum(white**2) if width <= _SHORT else (white**2).sum(axis=0)) / 2
+                    )
+                if width > _SHORT:
+                    return height - ((product(matrix, x) - shift[:, None]) ** 2).sum(axis=0) / 2
+                rows = (
+                    sum(matrix[j, k] * x[k] for k in range(j + 1)) - shift[j] for j in range(width)
+                )
+                return height - sum(row**2 for row in rows) / 2
+
+            parts = tuple(part.astype(x.dtype) for part in (whiten, offset, constant))
+            return (
+                lax.map(one, parts)
+                if jax.default_backend() == "cpu" and x.size > 1000
+                else jax.vmap(one)(parts)
             )
-            return constant.astype(x.dtype)[:, None] - squares / 2
 
         return score
 
@@ -190,6 +202,21 @@ class Gaussian(Component):
         if self.covariance == "full":
             return {"moments": jnp.outer(jnp.r_[1, x], jnp.r_[1, x])}
         return {"count": jnp.ones(1), "sum": x, "squares": x**2}
+
+    def summarise(self, rows: Rows, labels: Labels, size: int) -> Statistics:
+        if self.covariance != "full":
+            return super().summarise(rows, labels, size)
+        # Outer products vectorise when their side is a multiple of 4.
+        side = rows.shape[1] + 1
+        points = jnp.pad(rows.values.astype(float), ((0, 0), (1, -side % 4)), constant_values=1)
+        if side > 2 * _SHORT or size <= 2:
+            own = lax.map(
+                lambda h: product(jnp.where(labels == h, points.T, 0), points), jnp.arange(size)
+            )
+        else:
+            points = stored(points)
+            own = sum_by_label(points[:, :, None] * points[:, None], labels, size)
+        return {"moments": own[:, :side, :side]}
 
     def _posterior(self, statistics: Statistics) -> NormalInverseWishart:
         """Unless covariances are full, ``df`` and the scale have a column for each variance."""

@@ -1,5 +1,6 @@
 """Components for rows of counts over categories, such as the words of documents."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -24,7 +25,8 @@ from polyax.components.base import (
 from polyax.components.documents import Documents
 from polyax.data import CountTable, as_count_table
 from polyax.distributions import DirichletMultinomial, GeneralizedDirichlet, draw_dirichlet
-from polyax.distributions.special import log_rising
+from polyax.distributions.fusion import stored
+from polyax.distributions.special import log_ratio, log_rising
 from polyax.distributions.uniform import Key
 from polyax.priors.hyperparameters import (
     Hyperparameter,
@@ -51,7 +53,7 @@ class CountComponent(Component):
         return Coding(self, encode, by_column, {"column": table.categories})
 
     def summarise(self, rows: Documents, labels: Labels, size: int) -> Statistics:
-        counts = jnp.zeros((size, rows.shape[1]), int)
+        counts = jnp.zeros((size, rows.shape[1]), jnp.int32 if rows.tokens else int)
         return {"counts": counts.at[labels[rows.rows], rows.columns].add(rows.counts, mode="drop")}
 
 
@@ -142,10 +144,13 @@ class Multinomial(CountComponent):
 
             def add(score: Array, part: Documents, inside: Array) -> Array:
                 others = counts[part.columns] - own * (part.cell * inside)[:, None]
-                # A token's factor is near enough in float32, where a logarithm costs a third.
-                dtype = jnp.float32 if rows.tokens else float
-                terms = part.rising(others.astype(dtype) + beta[part.columns, None].astype(dtype))
-                return score + sum(jnp.where(inside[j], terms[j], 0) for j in range(piece))
+                a = others + beta[part.columns, None]
+                if not rows.tokens:
+                    return score + jnp.where(inside[:, None], part.rising(a), 0).sum(axis=0)
+                # In float64 eight factors can share one logarithm.
+                factors = jnp.where(inside[:, None], a + part.earlier[:, None], 1)
+                groups = (math.prod(factors[j : j + 8]) for j in range(0, piece, 8))
+                return score + sum(log_ratio(jnp.ones_like(x), x, x - 1).log for x in groups)
 
             start = rows.constant[i] - log_rising(
                 mass + (totals - own * total), total.astype(float)
@@ -154,13 +159,17 @@ class Multinomial(CountComponent):
 
         def move(cache: tuple, i: Array, atom: Array, sign: Array) -> tuple:
             def add(counts: Array, part: Documents, inside: Array) -> Array:
-                return counts.at[part.columns, atom].add(sign.astype(int) * part.counts * inside)
+                return counts.at[part.columns, atom].add(
+                    sign.astype(counts.dtype) * part.counts * inside
+                )
 
             return over_pieces(i, add, cache[0]), cache[1].at[atom].add(
                 sign.astype(int) * rows.given[i]
             )
 
-        return Urn((statistics["counts"].T, statistics["counts"].sum(axis=1)), score, move)
+        return Urn(
+            (statistics["counts"].T, statistics["counts"].sum(axis=1, dtype=int)), score, move
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -194,7 +203,9 @@ class OverdispersedMultinomial(CountComponent):
         a = atoms["atom_concentration"].T
 
         def score(rows: Documents) -> Float[Array, "atom row"]:
-            cells = rows.sum_by_row(lambda part: part.rising(a[part.columns]), a.shape[1])
+            columns, counts = rows.pairs
+            table = stored(log_rising(a.T[:, columns], counts.astype(a.dtype))).T
+            cells = rows.sum_by_row(lambda part: table[part.pair], a.shape[1])
             return (
                 cells
                 - log_rising(a.sum(axis=0)[:, None], rows.given.astype(a.dtype))

@@ -1,5 +1,6 @@
 """The Pólya-Gamma distribution."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -14,11 +15,13 @@ from polyax.distributions.fusion import draw_in_chunks
 from polyax.distributions.polya_gamma_density import log_density
 from polyax.distributions.polya_gamma_draws import (
     LARGE_TILT,
+    Batch,
+    draw_by_series,
     draw_by_sum,
     draw_polya_gamma,
     tail_sums,
 )
-from polyax.distributions.uniform import Key, as_philox
+from polyax.distributions.uniform import Key, as_philox, draw_normal_and_uniform
 
 _METHODS = {"series": draw_polya_gamma, "sum": draw_by_sum}
 
@@ -98,3 +101,22 @@ class PolyaGamma(Distribution):
         c = jnp.maximum(jnp.abs(self.c), 1)
         sech_squared = 4 * jax.nn.sigmoid(c) * jax.nn.sigmoid(-c)
         return self._series_or(2, (2 * jnp.tanh(c / 2) - c * sech_squared) / (4 * c**3))
+
+
+def _matched(b: Batch, c: Batch, deviation: Callable[[PolyaGamma], Batch]) -> Batch:
+    one = PolyaGamma(jnp.ones_like(c), c, validate_args=False)
+    return jnp.maximum(b * one.mean + jnp.sqrt(b) * deviation(one), 0)
+
+
+def draw_by_normal(key: Key, b: Batch, c: Batch) -> Batch:
+    """Approximate PG(b, c) by the normal with its mean and variance, cut off at 0."""
+    noise = draw_normal_and_uniform(key, c.shape)[0]
+    return _matched(b, c, lambda one: jnp.sqrt(one.variance) * noise)
+
+
+def draw_by_subsample(key: Key, b: Batch, c: Batch) -> Batch:
+    """Approximate PG(b, c) by one PG(1, c) draw, moved and scaled to match (Chen et al. 2013)."""
+    return _matched(b, c, lambda one: draw_by_series(key, jnp.ones_like(c), c) - one.mean)
+
+
+APPROXIMATIONS = {"normal": draw_by_normal, "subsampled": draw_by_subsample}

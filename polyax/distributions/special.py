@@ -143,3 +143,8 @@ def log_rising(a: Batch, x: Batch) -> Batch:
     )
     errors = stirling_from_one(a + y).error - stirling(a).error
     return jnp.where(x > 0, (a - 0.5) * growth + y * (size - 1) + errors, 0)
+
+
+def table_information(a: Batch, x: Batch) -> Batch:
+    """Give about a² [ψ′(a) − ψ′(a + x)]: the mean number of tables less their variance, for x ≥ 1."""
+    return 1 + (x - 1) * (a / (a + 0.5)) * (a / (a + x - 0.5))

@@ -29,6 +29,11 @@ def as_philox(key: Key) -> Key:
     return philox_key(jax.random.key_data(key)[-2:])
 
 
+def as_threefry(key: Key) -> Key:
+    """Reuse a key for a distribution of the user's: `jax.random.poisson` takes no other kind."""
+    return jax.random.wrap_key_data(jax.random.key_data(key)[-2:], impl="threefry2x32")
+
+
 def _random_bits() -> int:
     return min(32, jnp.finfo(jnp.result_type(float)).nmant)
 

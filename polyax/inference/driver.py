@@ -126,7 +126,7 @@ def run_chains(
     data: Any,
     priors: Sequence[Any],
     schedule: Schedule,
-    seed: int,
+    seed: int | Sequence[int],
     report: Callable[[int], None] = lambda sweeps: None,
     *,
     warm_up_only: bool = False,

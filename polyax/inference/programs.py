@@ -5,7 +5,7 @@ same shapes share a compilation, and the draws do not depend on how a run is cut
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Inputs(NamedTuple):
         return key if sweep is None else jax.random.fold_in(key, sweep)
 
 
-def chain_seeds(seed: int, chain: int) -> UInt32[np.ndarray, "purpose 2"]:
+def chain_seeds(seed: int | Sequence[int], chain: int) -> UInt32[np.ndarray, "purpose 2"]:
     return np.random.SeedSequence(seed, spawn_key=(chain,)).generate_state(8).reshape(4, 2)
 
 

@@ -3,6 +3,7 @@
 from polyax.models.base import Model
 from polyax.models.ctm import CTM
 from polyax.models.dirichlet_multinomial import DMCounts, DMRegression
+from polyax.models.dp_distribution import DPDistribution
 from polyax.models.lda import LDA
 from polyax.models.logistic_normal import LogisticNormalCounts
 from polyax.models.mixtures import DMMixture, DPMixture, FiniteMixture, NaiveBayes
@@ -14,6 +15,7 @@ __all__ = [
     "DMCounts",
     "DMMixture",
     "DMRegression",
+    "DPDistribution",
     "DPMixture",
     "FiniteMixture",
     "LogisticNormalCounts",

@@ -11,9 +11,9 @@ from polyax.priors.hyperparameters import traced
 from polyax.priors.spec import register, to_spec
 
 
-def prior(default: Any = None) -> Any:
-    """Declare a keyword field that is traced under `jax.jit`, so that no new value recompiles."""
-    return field(default=default, kw_only=True, metadata={"traced": True})
+def prior(default: Any = None, *, kw_only: bool = True) -> Any:
+    """Declare a field that is traced under `jax.jit`, so that no new value recompiles."""
+    return field(default=default, kw_only=kw_only, metadata={"traced": True})
 
 
 def _flatten(record: Any) -> tuple[list[dict], tuple]:

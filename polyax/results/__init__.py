@@ -4,6 +4,7 @@ from polyax.results.correlated import CTMFit
 from polyax.results.counts import CountFit
 from polyax.results.diagnostics import ConvergenceWarning, DriftWarning
 from polyax.results.dirichlet_multinomial import DMCountsFit, DMRegressionFit
+from polyax.results.dp_distribution import DistributionFit
 from polyax.results.fit import Fit
 from polyax.results.logistic_normal import LogisticNormalFit
 from polyax.results.mixtures import MixtureFit
@@ -15,6 +16,7 @@ __all__ = [
     "CountFit",
     "DMCountsFit",
     "DMRegressionFit",
+    "DistributionFit",
     "DriftWarning",
     "Fit",
     "LDAFit",

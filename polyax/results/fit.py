@@ -139,12 +139,17 @@ class Fit(ABC):
         """List the chains whose label-free quantities were still moving. Empty is good."""
         return find_drift(self.posterior, self.monitored)
 
+    @property
+    def _chains_may_differ(self) -> bool:
+        """Whether correct chains settle in different modes, which is then a finding and no fault."""
+        return False
+
     def _comparable(self) -> xr.Dataset:
-        """Give the draws on which correct chains agree."""
+        """Give the draws that do not depend on how components are numbered."""
         return self.posterior
 
     def diagnostics(self) -> pd.DataFrame:
-        """Give R-hat and the effective sample size of what correct chains agree on."""
+        """Give R-hat and the effective sample size of each quantity that chains can share."""
         return convergence(self._comparable())
 
     def problems(self) -> list[ConvergenceWarning]:
@@ -161,7 +166,7 @@ class Fit(ABC):
             chains = f"{drift['chain'].nunique()} of {self.settings['num_chains']} chains"
             remedy = f"Fit again with a longer warm-up, such as num_warmup={longer}"
             found += [DriftWarning(f"{chains} had not settled: see fit.drift(). {remedy}")]
-        elif worst := disagreement(self.diagnostics()):
+        elif not self._chains_may_differ and (worst := disagreement(self.diagnostics())):
             thinning = "" if method == "svi" else f", thinning={4 * self.settings['thinning']}"
             remedy = f"Fit again with longer chains, such as num_warmup={longer}{thinning}"
             found += [ConvergenceWarning(f"{worst}: see fit.diagnostics(). {remedy}")]
@@ -173,6 +178,8 @@ class Fit(ABC):
 
     def _describe_run(self) -> str:
         chains, draws = (self.posterior.sizes[dim] for dim in ("chain", "draw"))
+        if (name := self.settings.get("polya_gamma", "exact")) != "exact":
+            return f"{chains} × {draws} draws under the {name} Pólya-Gamma approximation"
         return {
             "map": f"the highest mode from {self.settings['num_chains']} starts",
             "svi": f"{chains} × {draws} draws of a variational approximation",

@@ -11,14 +11,14 @@ import xarray as xr
 from jaxtyping import Float, Int
 from scipy import special
 
-from polyax.components import Gaussian
+from polyax.components import Gaussian, Multinomial
 from polyax.data import CountTable, NumberTable
 from polyax.inference.driver import Chain
 from polyax.inference.mixtures.layout import row_order
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
-from polyax.results.diagnostics import ConvergenceWarning, check_prob
+from polyax.results.diagnostics import ConvergenceWarning, check_prob, disagreement
 from polyax.results.fit import PointwiseFit, check_numbers, label, some
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.new_rows import match_columns
@@ -81,6 +81,11 @@ class MixtureFit(PointwiseFit):
     def _comparable(self) -> xr.Dataset:
         """Among many rows, clusters of one or two come and go slowly, and matter to nothing else."""
         return self.posterior.drop_vars(["num_clusters"] * (self.data.shape[0] > 2000))
+
+    @property
+    def _chains_may_differ(self) -> bool:
+        """Classes of words have countless modes, as topics do, and no run is long enough to mix them."""
+        return isinstance(self.model.family, Multinomial)
 
     def problems(self) -> list[ConvergenceWarning]:
         last = self.tree["allocation"]["sizes"].values[..., -1]
@@ -303,6 +308,11 @@ class MixtureFit(PointwiseFit):
             + f" Left out as constant: {some(unused)}." * bool(len(unused)),
             "Clusters: {} (90% interval {} to {}), of which {} ({} to {}) hold at least 1% of the rows.".format(
                 *counts[0], *counts[1]
+            ),
+            *(
+                ["The chains settled in different modes; 'found' says which clusters they share."]
+                if self._chains_may_differ and disagreement(self.diagnostics())
+                else []
             ),
             table.head(20).to_string(float_format="{:.4g}".format),
         ]

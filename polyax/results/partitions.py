@@ -35,46 +35,45 @@ class _Loss:
     def __init__(self, draws: Draws) -> None:
         members = indicators(draws)
         self.members, self.weight = members[:, np.unique(members.indices)], 2 / len(draws)
+        self.atoms = sparse.csr_array(self.members.T)
 
-    def table(self, labels: Partition) -> Float[np.ndarray, "atom cluster"]:
-        return (self.members.T @ indicators(labels[None])).toarray()
+    def table(self, labels: Partition) -> sparse.csr_array:
+        """Count the rows that each atom of each draw shares with each cluster."""
+        return sparse.csr_array(self.atoms @ indicators(labels[None]))
 
     def __call__(self, labels: Partition) -> float:
-        return _f(np.bincount(labels)).sum() - self.weight * _f(self.table(labels)).sum()
+        return _f(np.bincount(labels)).sum() - self.weight * _f(self.table(labels).data).sum()
 
     def best_moves(self, labels: Partition) -> tuple[Partition, Float[np.ndarray, " row"]]:
         """Give each row's best other cluster, the last of which is a new one, and the gain."""
-        table, rows = np.pad(self.table(labels), ((0, 0), (0, 1))), np.arange(len(labels))
-        sizes = np.append(np.bincount(labels), 0)
+        table, rows, sizes = self.table(labels), np.arange(len(labels)), np.bincount(labels)
 
         def cost(change: int) -> np.ndarray:
-            new_table, new_sizes = np.maximum(table + change, 0), np.maximum(sizes + change, 0)
-            return (
-                _f(new_sizes)
-                - _f(sizes)
-                - self.weight * (self.members @ (_f(new_table) - _f(table)))
-            )
+            steps = table.copy()
+            steps.data = _f(table.data + change) - _f(table.data)
+            own = _f(np.maximum(sizes + change, 0)) - _f(sizes)
+            return own - self.weight * (self.members @ steps).toarray()
 
-        costs = cost(1) + cost(-1)[rows, labels][:, None]
+        costs = np.pad(cost(1), ((0, 0), (0, 1))) + cost(-1)[rows, labels][:, None]
         costs[rows, labels] = 0
         return costs.argmin(axis=1), -costs.min(axis=1)
 
-    def best_merge(self, labels: Partition, num_pinned: int) -> Partition:
+    def merged(self, labels: Partition, num_pinned: int) -> Partition:
+        """Merge pairs of clusters, best first and none twice, wherever that lowers the loss."""
         table, sizes = self.table(labels), np.bincount(labels)
-        best, pair = -1e-9, (0, 0)
-        for second in range(max(1, num_pinned), len(sizes)):
-            used = table[table[:, second] > 0]
-            own, others = used[:, second, None], used[:, :second]
-            shared = (_f(own + others) - _f(own) - _f(others)).sum(axis=0)
-            costs = (
-                _f(sizes[:second] + sizes[second])
-                - _f(sizes[:second])
-                - _f(sizes[second])
-                - self.weight * shared
-            )
-            if costs.min() < best:
-                best, pair = costs.min(), (int(costs.argmin()), second)
-        return np.where(labels == pair[1], pair[0], labels)
+        columns, targets = sparse.csc_array(table), np.arange(len(sizes))
+        costs = _f(sizes[:, None] + sizes) - _f(sizes[:, None]) - _f(sizes)
+        for k, part in enumerate(map(slice, columns.indptr[:-1], columns.indptr[1:])):
+            others = table[columns.indices[part]].tocoo()
+            own = columns.data[part][others.row]
+            shared = _f(own + others.data) - _f(own) - _f(others.data)
+            costs[k] -= self.weight * np.bincount(others.col, shared, len(sizes))
+        pairs, used = np.argwhere(np.triu(costs < -1e-9, 1)), set()
+        for first, second in pairs[np.argsort(costs[*pairs.T])]:
+            if second >= num_pinned and not used & {first, second}:
+                targets[second] = first
+                used |= {first, second}
+        return targets[labels]
 
 
 def _tidy(labels: Partition, known: Partition) -> Partition:
@@ -99,7 +98,7 @@ def _improve(loss: _Loss, labels: Partition, known: Partition) -> tuple[float, P
                 break
             movers = movers[: len(movers) // 2]
         else:
-            new = loss.best_merge(labels, known.max() + 1)
+            new = loss.merged(labels, known.max() + 1)
             if (new == labels).all():
                 break
         labels = _tidy(new, known)
@@ -113,7 +112,7 @@ def least_variation(draws: Draws, known: Partition) -> Partition:
     It moves rows and merges clusters greedily, from the best few draws (Wade and Ghahramani 2018).
     """
     loss = _Loss(draws)
-    tried = draws[:: -(-len(draws) // int(np.clip(4e7 // draws.size, 8, 200)))]
+    tried = draws[:: -(-len(draws) // int(np.clip(1e7 // draws.size, 8, 200)))]
     starts = sorted((_tidy(x, known) for x in np.unique(tried, axis=0)), key=loss)
     found = (_improve(loss, start, known) for start in starts[: 4 if draws.size < 5e5 else 1])
     return min(found, key=lambda pair: pair[0])[1]

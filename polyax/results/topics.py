@@ -34,6 +34,7 @@ _AXES = {
     "logit_scale": ("topic",),
     "correlation": ("topic", "other_topic"),
     "topic_word": ("word", "topic"),
+    "imputed_word": ("missing",),
     "doc_topic": ("document", "topic"),
 }
 
@@ -77,16 +78,19 @@ class TopicFit(Fit):
         means = _label([chain.means for chain in chains], orders, (), coords)
         means["original_topic"] = (("chain", "topic"), orders)
         kept = coords | {"draw": snapshot_draws(schedule)}
-        return {
-            "posterior": _label([chain.draws for chain in chains], orders, ("draw",), coords),
+        posterior = _label([chain.draws for chain in chains], orders, ("draw",), coords)
+        imputed = {"imputed": posterior[["imputed_word"]]} if "imputed_word" in posterior else {}
+        return imputed | {
+            "posterior": posterior.drop_dims("missing", errors="ignore"),
             "means": means.assign_attrs(reference_chain=reference),
             "snapshots": _label([chain.snapshots for chain in chains], orders, ("draw",), kept),
             "observed_data": corpus_to_group(data),
         }
 
+    _chains_may_differ = True
+
     def _comparable(self) -> xr.Dataset:
-        """Chains that settle in different modes are not at fault, so nothing need agree."""
-        return self.posterior.drop_vars(list(self.posterior))
+        return self.posterior[list(self.monitored)]
 
     @abstractmethod
     def _known(self, chain: int) -> Any:
@@ -245,6 +249,17 @@ class LDAFit(TopicFit):
     """A fitted `polyax.models.LDA`. Learnt concentrations are in the posterior."""
 
     _new_documents = lda.NEW_DOCUMENTS
+
+    def imputed_words(self) -> pd.DataFrame:
+        """Give draws of the words that ``Collapsed(missing_words=...)`` named, a row for each."""
+        if "imputed" not in self.tree:
+            raise ValueError("no words were missing. Fit with method=Collapsed(missing_words=...)")
+        draws = np.concatenate(self.tree["imputed"]["imputed_word"].values).T
+        documents = np.repeat(
+            self.means["document"].values, np.asarray(self.settings["missing_words"], int)
+        )
+        words = pd.DataFrame(self.means["word"].values[draws], pd.Index(documents, name="document"))
+        return words.rename_axis(columns="sample")
 
     def _known(self, chain: int) -> lda.Known:
         alpha = self.model.doc_concentration

@@ -1,16 +1,27 @@
 """The correctness suite's table. A sampler joins the suite by adding a row to `CASES`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpyro import distributions as dist
 
 import polyax as px
+from polyax.inference import dp_distribution
 from polyax.inference.blocks import log_rates, logits, topics
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
-from polyax.inference.topics import lda
-from tests.correctness import count_models, topic_models
+from polyax.inference.mixtures import atoms, samplers, split_merge
+from polyax.inference.topics import collapsed, lda
+from tests.correctness import count_models, mixture_models, topic_models
+from tests.correctness.mixture_models import (
+    BLOCKED,
+    COLLAPSED,
+    POINTS,
+    WORDS,
+    enumerate_mixture,
+    mixture_joint,
+)
 
 
 class Case(NamedTuple):
@@ -28,6 +39,7 @@ class Case(NamedTuple):
     data: Any
     exact: Callable
     planted: tuple[Any, str, Callable]
+    method: Any = "gibbs"
 
 
 def count_off_by_one(draw):
@@ -40,8 +52,8 @@ def mean_for_draw(_):
 
 
 def dropped_prior_mean(draw):
-    return lambda key, odds, successes, trials, prior, propose: draw(
-        key, odds, successes, trials, (0 * prior[0], prior[1]), propose
+    return lambda key, odds, successes, trials, prior, moves: draw(
+        key, odds, successes, trials, (0 * prior[0], prior[1]), moves
     )
 
 
@@ -57,7 +69,7 @@ def dropped_large_counts(ratio):
 
 
 def no_hastings_correction(propose):
-    return lambda *arguments: (*propose(*arguments)[:2], 0)
+    return lambda *arguments: (*propose(*arguments)[:2], np.zeros(3, np.float32))
 
 
 def symmetric_proposal(propose):
@@ -68,6 +80,35 @@ def symmetric_proposal(propose):
     return spoilt
 
 
+def beta_off_by_one(draw):
+    return lambda key, state, counts, data, beta, weights: draw(
+        key, state, counts, data, beta + 1, weights
+    )
+
+
+def dropped_prior_of_the_split(gain):
+    return lambda family, process, *rest: gain(family, process._replace(strength=3.0), *rest)
+
+
+def concentration_off_by_one(draw):
+    def spoilt(key, state, data, prior):
+        new = draw(key, state._replace(concentration=state.concentration + 1), data, prior)
+        return new._replace(concentration=state.concentration)
+
+    return spoilt
+
+
+def forgotten_rows(draw):
+    return lambda key, state, data, *rest: draw(
+        key, state._replace(labels=0 * state.labels), data, *rest
+    )
+
+
+def mixture(model, settings, data, planted):
+    return Case(model, mixture_joint(settings, data), data, enumerate_mixture, planted, settings)
+
+
+ALPHA = dist.Gamma(4.0, 5.0)
 COUNTS = np.array([[3, 1, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0], [1, 0, 1, 0]])
 LOGIT_PRIOR = px.distributions.NormalInverseWishart(
     np.array([0.5, 0.0, -0.5]), 2.0, 9.0, np.array([[9.0, 3, -2], [3, 6, 0], [-2, 0, 12]])
@@ -146,4 +187,47 @@ CASES = {
         count_models.by_nuts,
         (logistic_normal, "propose_near_mode", symmetric_proposal),
     ),
+    "DPDistribution": Case(
+        px.models.DPDistribution(dist.Gamma(2.0, 1.0), dist.Poisson(2.0)),
+        mixture_models.distribution_joint,
+        [0, 5, 5, 5, 1, 5, 2, 5],
+        mixture_models.distribution_by_quadrature,
+        (dp_distribution, "log_evidence", lambda f: lambda a, n, masses: f(a, 2 * n, masses)),
+    ),
+    "DPMixture": mixture(
+        px.models.DPMixture(concentration=ALPHA, discount=0.1, truncation=6),
+        BLOCKED,
+        POINTS,
+        (split_merge, "_split_gain", dropped_prior_of_the_split),
+    ),
+    "NaiveBayes, collapsed": mixture(
+        px.models.NaiveBayes(
+            concentration=ALPHA, word_concentration=dist.Gamma(3.0, 4.0), truncation=24
+        ),
+        COLLAPSED,
+        WORDS,
+        (samplers, "draw_labels_from_urn", concentration_off_by_one),
+    ),
+    "DMMixture": mixture(
+        px.models.DMMixture(2, concentration=ALPHA, atom_prior=dist.Gamma(0.5, 0.3)),
+        BLOCKED,
+        WORDS,
+        (atoms, "draw_concentrations", forgotten_rows),
+    ),
+    "FiniteMixture, of a user's family": mixture(
+        px.models.FiniteMixture(3, component=mixture_models.Lifetimes(), concentration=ALPHA),
+        BLOCKED,
+        np.exp(POINTS),
+        (atoms, "_by_metropolis", forgotten_rows),
+    ),
 }
+CASES["LDA, collapsed"] = CASES["LDA"]._replace(
+    joint=partial(topic_models.lda_joint, in_turn=collapsed.LDA_METHOD),
+    planted=(collapsed, "draw_labels_in_turn", beta_off_by_one),
+    method="collapsed",
+)
+CASES["CTM, collapsed"] = CASES["CTM"]._replace(
+    joint=partial(topic_models.ctm_joint, in_turn=collapsed.CTM_METHOD),
+    planted=(collapsed, "draw_labels_in_turn", beta_off_by_one),
+    method="collapsed",
+)

@@ -6,6 +6,7 @@ with the production sweep. A right sampler leaves every statistic's distribution
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
@@ -31,6 +32,7 @@ class Joint(NamedTuple):
     advance: Callable
     statistics: Callable
     replicates: int = 6000
+    x64: bool = False
 
 
 def run_sweeps(sweep, key, state, data, prior, count=2):
@@ -40,7 +42,22 @@ def run_sweeps(sweep, key, state, data, prior, count=2):
     return jax.lax.fori_loop(0, count, advance, state)
 
 
-def largest_z_scores(model, joint, rounds=4):
+def largest_z_scores(model, build, planted):
+    """Give each statistic's largest score, for the sweep as it is and with an error planted in it.
+
+    A traced switch chooses between the two, so that they share one compilation.
+    """
+    module, name, spoil = planted
+    right, switch = getattr(module, name), []
+
+    def either(*arguments):
+        return jax.lax.cond(switch[-1], lambda: spoil(right)(*arguments), lambda: right(*arguments))
+
+    with jax.enable_x64(build(model).x64), mock.patch.object(module, name, either):
+        return _largest_z_scores(model, build(model), switch)
+
+
+def _largest_z_scores(model, joint, switch, rounds=4):
     def simulate(key, latent):
         program = handlers.substitute(handlers.seed(model.program, key), data=latent)
         trace = handlers.trace(program).get_trace(**joint.arguments)
@@ -59,7 +76,16 @@ def largest_z_scores(model, joint, rounds=4):
         return joint.statistics(before), joint.statistics(after)
 
     keys = jax.random.split(jax.random.key(0, impl="philox4x32"), joint.replicates)
-    before, after = jax.jit(lambda keys: jax.lax.map(replicate, keys))(keys)
+
+    @jax.jit
+    def run(keys, spoilt):
+        switch.append(spoilt)
+        return jax.lax.map(replicate, keys)
+
+    (before, after), (_, wrong) = run(keys, False), run(keys, True)
     for name in before:
         assert np.mean(before[name] != after[name]) > 0.5, f"{name} hardly moves"
-    return {name: np.abs(z_scores(after[name] - before[name])).max() for name in before}
+    return [
+        {name: np.abs(z_scores(x[name] - before[name])).max() for name in before}
+        for x in (after, wrong)
+    ]

@@ -13,23 +13,24 @@ from tests.standard_errors import LIMIT, mean_and_error
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
-def test_every_registered_model_has_a_row():
+def test_every_registered_model_and_sampler_has_a_row():
     from polyax.api import REGISTRY
 
     assert {type(case.model) for case in CASES.values()} == set(REGISTRY)
+    covered = {
+        REGISTRY[type(x.model)].methods[getattr(x.method, "name", x.method)] for x in CASES.values()
+    }
+    for entry in REGISTRY.values():
+        assert {
+            entry.methods[name] for name in ("gibbs", "collapsed") if name in entry.methods
+        } <= covered
 
 
 @each_case
-def test_the_sweep_keeps_the_joint_distribution(case):
-    scores = largest_z_scores(case.model, case.joint(case.model))
-    assert all(score < LIMIT for score in scores.values()), scores
-
-
-@each_case
-def test_a_planted_error_is_caught(case, monkeypatch):
-    module, name, spoil = case.planted
-    monkeypatch.setattr(module, name, spoil(getattr(module, name)))
-    assert max(largest_z_scores(case.model, case.joint(case.model)).values()) > LIMIT
+def test_the_sweep_keeps_the_joint_distribution_and_a_planted_error_is_caught(case):
+    right, wrong = largest_z_scores(case.model, case.joint, case.planted)
+    assert all(score < LIMIT for score in right.values()), right
+    assert max(wrong.values()) > LIMIT, wrong
 
 
 def assert_matches(fit, answers):
@@ -47,7 +48,14 @@ def assert_matches(fit, answers):
 @each_case
 def test_the_fit_matches_an_exact_answer_in_float64(case):
     with jax.enable_x64(True):
-        fit = px.fit(case.model, case.data, num_warmup=300, num_samples=10_000, thinning=2)
+        fit = px.fit(
+            case.model,
+            case.data,
+            method=case.method,
+            num_warmup=300,
+            num_samples=10_000,
+            thinning=2,
+        )
         assert not any(x.dtype == np.float32 for x in fit.tree["final_state"].values())
         assert_matches(fit, case.exact(case.model, case.data))
 

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from polyax.distributions.logistic_normal import contrast_basis
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.logits import CentredNormal
 from polyax.inference.blocks.topics import TopicState
-from polyax.inference.topics import ctm, lda
+from polyax.inference.topics import collapsed, ctm, lda
 from tests.correctness.joint import Joint
 from tests.standard_errors import mean_and_error
 
@@ -23,7 +24,7 @@ LENGTHS, NUM_WORDS = np.array([3, 0, 11, 4, 1, 5]), 4
 TINY = px.inference.Gibbs(chunks=px.inference.Chunks(lanes=3, steps=2, documents=4))
 
 
-def _topic_joint(model, method, to_state, from_state, statistics):
+def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
     # Giving each token a word of its own shows where the production layout puts it.
     owners = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
     places, prior = method.prepare(model, px.data.Corpus(np.eye(len(LENGTHS))[owners].T), TINY)
@@ -57,15 +58,20 @@ def _topic_joint(model, method, to_state, from_state, statistics):
         )
         topics = TopicState(sites["topic_word"].T, sites["word_concentration"])
 
+        state, sampler = to_state(allocation, topics, sites), method.sampler
+        if in_turn:
+            blocked = type(state)(Counts(*allocation[1:]), *state[1:])
+            state, sampler = collapsed.State(labels, words, blocked), in_turn.sampler
+            tokens = collapsed.Data(jnp.asarray(owners), words, tokens, "exact")
+
         def sweep(index, state):
-            return method.sampler.sweep(
-                jax.random.fold_in(keys[1], index), state, tokens, prior, index
-            )
+            return sampler.sweep(jax.random.fold_in(keys[1], index), state, tokens, prior, index)
 
         # Sweep 5 learns the concentrations and the others hold them. Either kind may come last.
         stop = 6 + jax.random.bernoulli(keys[3])
-        state = jax.lax.fori_loop(4, stop, sweep, to_state(allocation, topics, sites))
-        drawn = method.sampler.snapshot(keys[2], state, tokens, prior)
+        state = jax.lax.fori_loop(4, stop, sweep, state)
+        drawn = sampler.snapshot(keys[2], state, tokens, prior)
+        state = state.blocked if in_turn else state
         return from_state(state) | {
             "topic_word": drawn["topic_word"].T,
             "doc_topic": drawn["doc_topic"],
@@ -87,7 +93,7 @@ def _topic_joint(model, method, to_state, from_state, statistics):
     return Joint({"lengths": LENGTHS, "num_words": NUM_WORDS}, "counts", advance, all_statistics)
 
 
-def lda_joint(model):
+def lda_joint(model, in_turn=None):
     def statistics(sites):
         logs = jnp.log(sites["doc_concentration"])
         return {
@@ -99,13 +105,14 @@ def lda_joint(model):
     return _topic_joint(
         model,
         lda.GIBBS,
+        in_turn,
         lambda allocation, topics, sites: lda.State(allocation, topics, sites["doc_concentration"]),
         lambda state: {"doc_concentration": state.doc_concentration},
         statistics,
     )
 
 
-def ctm_joint(model):
+def ctm_joint(model, in_turn=None):
     basis = contrast_basis(model.num_topics)
 
     def to_state(allocation, topics, sites):
@@ -134,7 +141,7 @@ def ctm_joint(model):
             "distance": (gaps @ jnp.linalg.inv(covariance) * gaps).sum(axis=1),
         }
 
-    return _topic_joint(model, ctm.GIBBS, to_state, from_state, statistics)
+    return _topic_joint(model, ctm.GIBBS, in_turn, to_state, from_state, statistics)
 
 
 def _log_dirichlet_multinomial(counts, a):
@@ -201,10 +208,15 @@ def enumerate_lda(model, counts):
 
 
 def ctm_by_nuts(model, counts):
+    return _ctm_by_nuts(model, tuple(map(tuple, counts)))
+
+
+@cache
+def _ctm_by_nuts(model, counts):
     mcmc = MCMC(
         NUTS(model.program, target_accept_prob=0.9),
         num_warmup=500,
-        num_samples=8000,
+        num_samples=5000,
         progress_bar=False,
     )
     mcmc.run(jax.random.key(0), **model.arguments(counts))

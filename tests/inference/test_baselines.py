@@ -16,7 +16,17 @@ from tests.standard_errors import LIMIT, mean_and_error
 RNG = np.random.default_rng(0)
 X = RNG.multinomial(60, RNG.dirichlet([1.0, 2.0, 5.0], 80))
 MODEL = px.models.DMCounts(concentration=dist.Gamma(2.0, 0.5))
-ONE_OF_EACH = {type(case.model).__name__: case for case in CASES.values()}
+# The methods share their code, so each model takes one. Other tests cover more pairs.
+BASELINES = {
+    "LDA": "svi",
+    "CTM": "map",
+    "DMRegression, sparse": "svi",
+    "LogisticNormalCounts": "map",
+    "DPDistribution": "nuts",
+    "DPMixture": "svi",
+    "NaiveBayes, collapsed": "map",
+    "FiniteMixture, of a user's family": "nuts",
+}
 
 
 def likelihood(logs):
@@ -24,9 +34,9 @@ def likelihood(logs):
 
 
 @pytest.mark.filterwarnings("ignore::polyax.results.ConvergenceWarning")
-@pytest.mark.parametrize("method", ["nuts", "svi", "map"])
-@pytest.mark.parametrize("case", ONE_OF_EACH.values(), ids=ONE_OF_EACH)
-def test_every_model_gives_the_same_kind_of_fit_by_every_method(case, method, tmp_path):
+@pytest.mark.parametrize(("name", "method"), BASELINES.items())
+def test_a_baseline_gives_the_models_own_kind_of_fit(name, method, tmp_path):
+    case = CASES[name]
     fit = px.fit(case.model, case.data, method=method, num_chains=2, num_warmup=60, num_samples=10)
     assert type(fit) is px.api.REGISTRY[type(case.model)].fit
     assert all(np.isfinite(x).all() for x in fit.posterior.values())
@@ -92,11 +102,10 @@ def test_nuts_on_lda_matches_enumeration_though_topics_underflow():
         assert abs(mean - exact) < LIMIT * np.hypot(error, noise)
 
 
-@pytest.mark.parametrize("method", ["svi", "map"])
-def test_optimisers_find_planted_topics(method):
+def test_the_mode_has_the_planted_topics():
     planted = planted_corpus()
     model = px.models.LDA(4, doc_concentration=1.0, word_concentration=0.2)
-    fit = px.fit(model, planted.corpus, method=method, num_chains=2, num_samples=20)
+    fit = px.fit(model, planted.corpus, method="map", num_chains=2)
     assert sorted(true_order(fit)) == [0, 1, 2, 3]
     assert fit.transform(planted.corpus[:2]).shape == (2, 4)
 

@@ -15,7 +15,7 @@ from polyax.distributions import SparseCounts
 from polyax.distributions.fusion import stored
 from polyax.distributions.gamma import draw_log_gamma
 from polyax.distributions.small_matrices import cholesky, solve_lower
-from polyax.distributions.special import digamma_step, log_rising_ratio, product
+from polyax.distributions.special import digamma_step, log_rising_ratio, product, table_information
 from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_uniform
 
 Table = Float[Array, "group category"]
@@ -91,9 +91,7 @@ class Evidence(NamedTuple):
         # A large count has this mean number of tables, and less information by their variance.
         a, x = rates.ravel()[self.large.cells], self.large.counts
         tables = self._add_large(self.tables, digamma_step(a, x))
-        information = self._add_large(
-            self.tables, 1 + (x - 1) * (a / (a + 0.5)) * (a / (a + x - 0.5))
-        )
+        information = self._add_large(self.tables, table_information(a, x))
         return tables - expected, (tables + expected) / 2 * jnp.where(
             tables > 0, information / tables, 1
         )

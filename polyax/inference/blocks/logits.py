@@ -88,7 +88,12 @@ def propose_near_mode(
 
 
 def draw_log_odds(
-    key: Key, odds: Column, successes: Column, trials: Column, prior: Normal, propose: Callable
+    key: Key,
+    odds: Column,
+    successes: Column,
+    trials: Column,
+    prior: Normal,
+    moves: tuple[Callable, Callable],
 ) -> Column:
     """Update ρ ~ N(mean, 1 / precision), given Binomial(trials, sigmoid ρ) successes.
 
@@ -96,8 +101,9 @@ def draw_log_odds(
     step is short when successes are rare, so a Metropolis step follows.
     """
     (omega_key, noise_key), (mean, precision) = jax.random.split(key), prior
+    draw_omega, propose = moves
     normals, uniforms = draw_normal_and_uniform(noise_key, (2, *odds.shape))
-    total = stored(precision + draw_by_series(omega_key, trials, odds))
+    total = stored(precision + draw_omega(omega_key, trials, odds))
     odds = (precision * mean + (successes - trials / 2)) / total + normals[0] * lax.rsqrt(total)
     proposal, log_ratio = propose((normals[1], uniforms[1]), odds, (successes, trials), prior)
     return jnp.where(jnp.log(uniforms[0]) < log_ratio, proposal, odds)
@@ -108,7 +114,7 @@ def _scan_categories(
     logits: Float[Array, "category row"],
     counts: Float[Array, "category row"],
     normal: CentredNormal,
-    propose: Callable,
+    moves: tuple[Callable, Callable],
 ) -> Float[Array, "category row"]:
     trials, nothing = counts.sum(axis=0), jnp.full_like(logits[0], -jnp.inf)
     means = normal.mean.reshape(len(logits), -1)
@@ -122,7 +128,7 @@ def _scan_categories(
         others, precision = jnp.logaddexp(earlier, later[1][k]), normal.precision[k, k]
         others, odds = stored((others, logits[k] - others))
         prior = odds - product(normal.precision[k], residuals) / precision, precision
-        odds = draw_log_odds(jax.random.fold_in(key, k), odds, counts[k], trials, prior, propose)
+        odds = draw_log_odds(jax.random.fold_in(key, k), odds, counts[k], trials, prior, moves)
         logit = stored(odds + others)
         return residuals.at[k].set(logit - means[k]), jnp.logaddexp(earlier, logit)
 
@@ -136,6 +142,7 @@ def draw_softmax_logits(
     normal: CentredNormal,
     chunk: int,
     propose: Callable = propose_from_prior,
+    draw_omega: Callable = draw_by_series,
 ) -> Logits:
     """Update each row's centred η from N(η | μ, Σ) Π_k softmax(η)_k^n_k, one k at a time.
 
@@ -153,7 +160,7 @@ def draw_softmax_logits(
     def update(piece: tuple) -> Array:
         key, logits, counts, means = piece
         own = normal if means is None else normal._replace(mean=means)
-        return _scan_categories(key, logits, counts, own, propose)
+        return _scan_categories(key, logits, counts, own, (draw_omega, propose))
 
     means = cut(normal.mean) if normal.mean.ndim == 2 else None
     pieces = jax.random.split(key, num_chunks), cut(logits), cut(counts), means

@@ -14,18 +14,21 @@ from polyax.distributions.uniform import Key, draw_uniform
 Sizes = Float[Array, " atom"]
 
 
-def pick(log_weights: Float[Array, " option"], uniform: Float[Array, ""]) -> tuple[Array, Array]:
-    """Turn a uniform into one option, and give the logarithm of the weights' total."""
-    top = log_weights.max()
-    weights = jnp.exp((log_weights - top).astype(jnp.float32)).astype(log_weights.dtype)
-    total = weights.sum()
+def walk(weights: Float[Array, " option"], uniform: Float[Array, ""]) -> Int[Array, ""]:
+    """Turn a uniform into one option, inside a loop that draws one thing at a time."""
 
-    def walk(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def step(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         return carry[0] + 1, carry[1] - weights[carry[0] + 1]
 
-    start = jnp.asarray(0, jnp.int32), uniform * total - weights[0]
-    option = lax.while_loop(lambda c: (c[1] > 0) & (c[0] < len(weights) - 1), walk, start)[0]
-    return option, top + jnp.log(total)
+    start = jnp.asarray(0, jnp.int32), uniform * weights.sum() - weights[0]
+    return lax.while_loop(lambda c: (c[1] > 0) & (c[0] < len(weights) - 1), step, start)[0]
+
+
+def pick(log_weights: Float[Array, " option"], uniform: Float[Array, ""]) -> tuple[Array, Array]:
+    """Give `walk` of ``exp(log_weights)``, and the logarithm of their total."""
+    top = log_weights.max()
+    weights = jnp.exp((log_weights - top).astype(jnp.float32)).astype(log_weights.dtype)
+    return walk(weights, uniform), top + jnp.log(weights.sum())
 
 
 class Process(NamedTuple):
@@ -97,7 +100,7 @@ class Process(NamedTuple):
             weights = jnp.r_[
                 jnp.where(waiting, sizes - self.discount, 0), self.opening(h + waiting.sum())
             ]
-            return h + 1, jnp.where(slots == pick(jnp.log(weights), uniforms[h])[0], h, places)
+            return h + 1, jnp.where(slots == walk(weights, uniforms[h]), h, places)
 
         start = (
             jnp.asarray(num_pinned, int),

@@ -33,14 +33,20 @@ def tally(family: Any, rows: Any, labels: Labels, size: int) -> tuple[Sizes, Sta
     return sizes, family.summarise(rows, labels, size) if family.is_conjugate else {}
 
 
-def draw_labels(key: Key, state: State, data: Data, prior: Prior) -> State:
-    """Draw every z_i with probability ∝ π_h k(y_i | θ_h), and add up the new statistics."""
+def draw_labels(key: Key, state: State, data: Data, prior: Prior, power: Any = 1.0) -> State:
+    """Draw every z_i with probability ∝ π_h k(y_i | θ_h), and add up the new statistics.
+
+    A ``power`` below 1 flattens the likelihood, for the search.
+    """
     family = state.family(prior)
     scorer = family.scorer(state.atoms)
 
     def step(number: Array, rows: Any, carry: tuple) -> tuple:
         scores, known = scorer(rows), data.known[number]
-        scores += state.log_weights.astype(scores.dtype)[:, None]
+        scores = (
+            jnp.asarray(power, scores.dtype) * scores
+            + state.log_weights.astype(scores.dtype)[:, None]
+        )
         labels, logs = draw_from_scores(jax.random.fold_in(key, number), scores, known)
         labels = stored(labels)
         found = *tally(family, rows, labels, data.size), jnp.where(known < data.size, logs, 0).sum()

@@ -15,7 +15,7 @@ from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_unif
 from polyax.inference.blocks.metropolis import accepts
 from polyax.inference.blocks.slice_step import slice_positive
 from polyax.inference.mixtures.layout import Data, Prior, State
-from polyax.inference.mixtures.overdispersed import draw_concentrations
+from polyax.inference.mixtures.overdispersed import draw_concentrations, move_rare_rows
 from polyax.priors.hyperparameters import is_learnt, starting_value
 
 _METROPOLIS_STEPS = 5
@@ -30,21 +30,15 @@ def first_learnt(family: Any) -> dict[str, Array]:
 def draw_learnt(key: Key, state: State, data: Data, prior: Prior) -> State:
     """Update a multinomial family's β from p(β) Π_h S(m_h | β), with the atoms integrated out."""
     counts, beta = state.statistics["counts"], state.learnt["concentration"]
-    # Nearly all cells hold small counts, so the likelihood needs only how many hold each.
-    most = min(256, len(data.chunks.rows[0]))
-    small = jnp.zeros(most + 1).at[jnp.minimum(counts, most).ravel()].add(1)
-    room = min(counts.size, len(data.chunks.rows[0]) // (most if data.chunks.tokens else 1) + 1)
-    large = (
-        counts.ravel()
-        .at[jnp.nonzero(counts.ravel() >= most, size=room, fill_value=counts.size)]
-        .get(mode="fill", fill_value=0)
-    )
-    values = jnp.r_[jnp.arange(1.0, most), jnp.maximum(large, 1)]
-    times, totals, mass = (
-        jnp.r_[small[1:-1], large > 0],
-        counts.sum(axis=1).astype(float),
-        beta * counts.shape[1],
-    )
+    rows, labels = data.chunk(0), state.labels[0]
+    if counts.size < len(rows.rows):
+        values, times = jnp.maximum(counts.ravel(), 1.0), (counts.ravel() > 0).astype(float)
+    else:
+        # Most cells are empty, so reach the others through the entries that make them up.
+        values = jnp.maximum(counts[labels[rows.rows], rows.columns], 1.0)
+        times = rows.counts / values.astype(float)
+    totals = jax.ops.segment_sum(rows.given.astype(float), labels, data.size)
+    values, mass = values.astype(float), beta * counts.shape[1]
 
     def gain(change: Array) -> Array:
         a, b, gap = jnp.broadcast_arrays(
@@ -110,10 +104,13 @@ def _by_metropolis(key: Key, state: State, data: Data, family: Any) -> Atoms:
     return where(state.sizes > 0, walked, fresh)
 
 
-def draw_atoms(key: Key, state: State, data: Data, prior: Prior) -> State:
+def draw_atoms(key: Key, state: State, data: Data, prior: Prior, index: Array) -> State:
     """Update each θ_h from its prior times the likelihood of its rows."""
     family = state.family(prior)
     if family.is_conjugate:
         return state._replace(atoms=family.draw(key, state.statistics))
-    draw = draw_concentrations if isinstance(family, OverdispersedMultinomial) else _by_metropolis
-    return state._replace(atoms=draw(key, state, data, family))
+    if isinstance(family, OverdispersedMultinomial):
+        keys = jax.random.split(key)
+        atoms = draw_concentrations(keys[0], state, data, family, index < prior.search_stop)
+        return move_rare_rows(keys[1], state._replace(atoms=atoms), data, family)
+    return state._replace(atoms=_by_metropolis(key, state, data, family))

@@ -1,6 +1,6 @@
 """What is done for a mixture on the host: its layout, run length, method and truncation."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -58,13 +58,21 @@ def _schedule(model: Mixture, table: Any, sweeps: float, num_warmup: int) -> Sch
 def blocked_schedule(model: Mixture, table: Any) -> Schedule:
     sweeps = np.clip(4e9 / (table.shape[0] * _row_cost(model, table)), 40, 3000)
     if isinstance(table, CountTable):
-        sweeps = np.clip(sweeps * 2e6 / max(2e6, sweeps * table.counts.nnz / 10), 40, 3000)
-    return _schedule(model, table, sweeps, int(np.clip(sweeps, 100, 300)))
+        sweeps = np.clip(2e7 / table.counts.nnz, 40, 2000)
+    return _schedule(
+        model, table, sweeps, int(np.clip(sweeps, 100, 300 if model.family.is_conjugate else 600))
+    )
 
 
 def collapsed_schedule(model: Mixture, table: Any) -> Schedule:
-    sweeps = np.clip(1e8 / (table.shape[0] * _row_cost(model, table)), 100, 10_000)
-    return _schedule(model, table, sweeps, int(np.clip(sweeps, 100, 500)))
+    work = table.shape[0] * _row_cost(model, table)
+    if isinstance(table, CountTable):
+        # The cost of counts grows with the atoms, which for short texts are many.
+        work = work * max(1, model.num_atoms / 128) + model.num_atoms * table.shape[1] / 2
+    sweeps = np.clip(1e8 / work, 100, 10_000)
+    # With every label known, only hyperparameters move, and they settle at once.
+    num_warmup = 20 if model.known(table).labels.min() >= 0 else int(np.clip(sweeps, 100, 500))
+    return _schedule(model, table, sweeps, num_warmup)
 
 
 def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Data, Prior]:
@@ -104,63 +112,75 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
     )
 
 
-def _crowded(sizes: np.ndarray, ordered: bool) -> np.ndarray:
-    return sizes[..., -1] > 0 if ordered else (sizes > 0).all(axis=-1)
+def _laggards(chains: list[Chain]) -> list[int]:
+    """List the chains that explain the rows far worse than the best, with no fewer large clusters.
+
+    Within a mode, the log-likelihood varies by about the root of the number of parameters.
+    """
+    states = [chain.state for chain in chains]
+    totals = np.array([state.score * state.sizes.sum() for state in states])
+    large = np.array([(100 * state.sizes >= state.sizes.sum()).sum() for state in states])
+    margin = 10 + 4 * np.sqrt(sum(x.size for x in states[0].atoms.values()))
+    return np.flatnonzero(
+        (totals < totals.max() - margin) & (large >= large[totals.argmax()])
+    ).tolist()
 
 
-def _run(sampler: Sampler) -> Callable[[Mixture, Any, Run], tuple[Mixture, list[Chain]]]:
-    def run(model: Mixture, table: Any, how: Run) -> tuple[Mixture, list[Chain]]:
-        """Warm up and sample, and begin again with twice the atoms if either finds too few."""
-        schedule, finite = how.schedule, model.fixed_size is not None
-        if not finite:
-            model = model._with(
-                truncation=max(model.num_atoms, (how.settings.initial_clusters or 0) + 2)
+def _attempt(sampler: Sampler, model: Mixture, table: Any, how: Run) -> list[Chain] | None:
+    """Warm up and sample. Give None as soon as the truncation is seen to be too small."""
+    (data, prior), schedule = prepare(model, table, how.settings), how.schedule
+    start = np.array(-schedule.num_warmup)
+    prior = prior._replace(search_start=start, search_stop=np.array(start + schedule.num_heuristic))
+    roomy = data.finite or (not data.ordered and data.size > data.num_rows)
+    with jax.enable_x64(True):
+        data = jax.device_put(data)
+
+        def run(count: int, seed: Any, **options: Any) -> list[Chain]:
+            exact = schedule._replace(num_heuristic=0)
+            return run_chains(sampler, data, [prior] * count, exact, seed, how.report, **options)
+
+        chains = run(how.num_chains, how.seed, warm_up_only=True)
+        # Without splits and merges a chain cannot leave a poor mode, so its search starts again.
+        for retry in range(3 if schedule.num_heuristic and not model.family.is_conjugate else 0):
+            if behind := _laggards(chains):
+                fresh = dict(
+                    zip(
+                        behind,
+                        run(len(behind), [how.seed, retry + 1], warm_up_only=True),
+                        strict=True,
+                    )
+                )
+                chains = [fresh.get(i, chain) for i, chain in enumerate(chains)]
+        if (
+            not roomy
+            and data.size < MAX_ATOMS
+            and any((c.state.sizes > 0).mean() > 0.8 for c in chains)
+        ):
+            return None
+        chains = run(how.num_chains, how.seed, resume=chains)
+    sizes = np.concatenate([chain.draws["sizes"] for chain in chains])
+    crowded = sizes[:, -1] > 0 if data.ordered else (sizes > 0).all(axis=1)
+    return chains if roomy or crowded.mean() <= MOST_CROWDED else None
+
+
+def _run(sampler: Sampler, model: Mixture, table: Any, how: Run) -> tuple[Mixture, list[Chain]]:
+    """Double the truncation, and begin again, until it does not bind."""
+    if not model.fixed_size:
+        model = model._with(
+            truncation=max(model.num_atoms, (how.settings.initial_clusters or 0) + 2)
+        )
+    while (chains := _attempt(sampler, model, table, how)) is None:
+        if model.num_atoms >= MAX_ATOMS:
+            raise ValueError(
+                f"{MAX_ATOMS:,} atoms, the limit, are too few for these data and this prior. Lower "
+                "the concentration or the discount, or try method='collapsed', which needs fewer"
             )
-        while True:
-            data, prior = prepare(model, table, how.settings)
-            start = -schedule.num_warmup
-            prior = prior._replace(
-                search_start=np.array(start), search_stop=np.array(start + schedule.num_heuristic)
-            )
-            with jax.enable_x64(True):
-                arguments = (
-                    sampler,
-                    jax.device_put(data),
-                    [prior] * how.num_chains,
-                    schedule._replace(num_heuristic=0),
-                    how.seed,
-                    how.report,
-                )
-                ordered, roomy = (
-                    data.ordered,
-                    finite or (not data.ordered and data.size > data.num_rows),
-                )
-                del data
-                chains = run_chains(*arguments, warm_up_only=True)
-                if (
-                    roomy
-                    or all((c.state.sizes > 0).mean() <= 0.8 for c in chains)
-                    or 2 * model.num_atoms > MAX_ATOMS
-                ):
-                    chains = run_chains(*arguments, resume=chains)
-                    if (
-                        roomy
-                        or np.mean([_crowded(c.draws["sizes"], ordered) for c in chains])
-                        <= MOST_CROWDED
-                    ):
-                        return model, chains
-            if model.num_atoms >= MAX_ATOMS:
-                raise ValueError(
-                    f"{MAX_ATOMS:,} atoms, the limit, are too few for these data and this prior. Lower "
-                    "the concentration or the discount, or try method='collapsed', which needs fewer"
-                )
-            model = model._with(truncation=min(2 * model.num_atoms, MAX_ATOMS))
-            how.restart()
-
-    return run
+        model = model._with(truncation=min(2 * model.num_atoms, MAX_ATOMS))
+        how.restart()
+    return model, chains
 
 
 METHODS = {
-    "gibbs": Method(BLOCKED, prepare, blocked_schedule, run=_run(BLOCKED)),
-    "collapsed": Method(COLLAPSED, prepare, collapsed_schedule, run=_run(COLLAPSED)),
+    "gibbs": Method(BLOCKED, prepare, blocked_schedule, partial(_run, BLOCKED)),
+    "collapsed": Method(COLLAPSED, prepare, collapsed_schedule, partial(_run, COLLAPSED)),
 }

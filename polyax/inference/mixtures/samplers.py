@@ -12,7 +12,7 @@ from polyax.components import Rows
 from polyax.components.base import Labels
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.slice_step import slice_positive
-from polyax.inference.blocks.weights import Sizes
+from polyax.inference.blocks.weights import Sizes, walk
 from polyax.inference.mixtures.allocation import (
     draw_from_scores,
     draw_labels,
@@ -29,15 +29,16 @@ from polyax.priors.hyperparameters import is_learnt, starting_value
 _FIRST_ROWS = 4096
 
 
+def _progress(prior: Prior, index: Index) -> Array:
+    """Give how much of the search is done, from 0 to 1."""
+    done = (index + 1 - prior.search_start) / (prior.search_stop - prior.search_start)
+    return jnp.where(index + 1 < prior.search_stop, done, 1)
+
+
 def _active(data: Data, prior: Prior, index: Index) -> Array:
     count, length = data.known.shape
     first = min(count, -(-_FIRST_ROWS // length))
-    done = jnp.clip(
-        (index + 1 - prior.search_start) / (prior.search_stop - prior.search_start), 0, 1
-    )
-    return jnp.where(
-        index + 1 < prior.search_stop, first * (count / first) ** done**4, count
-    ).astype(int)
+    return jnp.round(first * (count / first) ** _progress(prior, index) ** 4).astype(int)
 
 
 def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
@@ -103,7 +104,7 @@ def move_partition(key: Key, state: State, data: Data, prior: Prior, index: Inde
         # A split or merge costs about as much as the rest of a sweep.
         state = lax.fori_loop(
             0,
-            jnp.where(searching, 3, index % 3 == 0),
+            jnp.where(searching, 3 if isinstance(data.chunks, Rows) else 1, index % 3 == 0),
             lambda i, state: split_or_merge(
                 jax.random.fold_in(keys[1], i), state, data, prior, searching
             ),
@@ -123,13 +124,38 @@ def draw_log_weights(key: Key, state: State, data: Data, prior: Prior) -> State:
     )
 
 
+def revive(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    """Early in the search, now and then copy a large atom into an empty one.
+
+    That stands in for the splits that a family without a marginal likelihood cannot have.
+    """
+    source, empty = walk(state.sizes**2, draw_uniform(key, ())), state.sizes.argmin()
+    few = state.sizes[empty] <= (state.sizes.sum() / 20 / data.size if data.finite else 0)
+    due = (_progress(prior, index) < 0.6) & (index % 10 == 0) & few
+    copied = jax.tree.map(
+        lambda x: x.at[empty].set(x[jnp.where(due, source, empty)]),
+        (state.atoms, state.log_weights),
+    )
+    return state._replace(atoms=copied[0], log_weights=copied[1])
+
+
 def sweep_blocked(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
     """One scan of blocked Gibbs on the truncation (Ishwaran and James 2001)."""
-    keys = jax.random.split(key, 4)
+    keys = jax.random.split(key, 5)
     state = move_partition(keys[0], state, data, prior, index)
     state = draw_log_weights(keys[1], state, data, prior)
-    state = draw_atoms(keys[2], state, data, prior)
-    return draw_labels(keys[3], state._replace(active=_active(data, prior, index)), data, prior)
+    state = draw_atoms(keys[2], state, data, prior, index)
+    state = state._replace(active=_active(data, prior, index))
+    if prior.family.is_conjugate:
+        return draw_labels(keys[3], state, data, prior)
+    state, power = (
+        revive(keys[3], state, data, prior, index),
+        jnp.minimum(0.05 + _progress(prior, index) ** 2 * 1.5, 1),
+    )
+    if data.finite:
+        # Even weights keep an atom alive until the likelihood is sharp enough to judge it.
+        state = state._replace(log_weights=jnp.where(power < 1, 0, state.log_weights))
+    return draw_labels(keys[4], state, data, prior, power)
 
 
 def sweep_collapsed(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:

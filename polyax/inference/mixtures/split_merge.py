@@ -175,7 +175,7 @@ def split_or_merge(key: Key, state: State, data: Data, prior: Prior, searching: 
 
         def placed(whole: Array, parts: Array, apart: Array) -> Array:
             return whole.at[pair].set(
-                jnp.where(apart, parts, jnp.stack([parts.sum(axis=0), 0 * parts[0]]))
+                jnp.where(apart, parts, jnp.stack([parts[0] + parts[1], 0 * parts[0]]))
             )
 
         places = jnp.arange(size)
