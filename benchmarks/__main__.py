@@ -19,11 +19,17 @@ BENCHMARKS = {
     "memory": ("cold.memory", [100]),
     "pg-speed": ("polya_gamma.speed", None),
     "pg-accuracy": ("polya_gamma.accuracy", None),
+    "pg-approximations": ("polya_gamma.approximations", None),
     "dm-accuracy": ("counts.accuracy", None),
     "dm-speed": ("counts.speed", None),
     "dm-mle": ("counts.maximum_likelihood", None),
     "counts-nuts": ("counts.against_nuts", None),
     "counts-values": ("counts.values", None),
+    "mixture-cold": ("mixtures.cold", None),
+    "mixture-scaling": ("mixtures.scaling", None),
+    "mixture-ess": ("mixtures.effective_samples", None),
+    "mixture-twins": ("mixtures.twins", None),
+    "mixture-text": ("mixtures.text", None),
 }
 CORPORA = ["ap", "20ng", "nips"]
 

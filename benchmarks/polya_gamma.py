@@ -1,15 +1,18 @@
 """Pólya-Gamma draws: speed beside polyagamma, and accuracy beside exact values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special, stats
 
 from benchmarks import polya_gamma_reference as reference
 from benchmarks.timing import take_turns, timed
 from polyax.distributions import PolyaGamma
-from polyax.distributions.polya_gamma_draws import num_terms
+from polyax.distributions.polya_gamma import APPROXIMATIONS
+from polyax.distributions.polya_gamma_draws import draw_by_series, num_terms
+from polyax.inference.blocks.logits import draw_log_odds, propose_from_prior
 
 
 def _race(b: float, c: np.ndarray) -> dict:
@@ -69,3 +72,39 @@ def accuracy() -> Iterator[dict]:
                 for c in (*steps[(steps > 0) & (steps < 18)], 17.999, 18.0)
             )
         yield row
+
+
+def _log_odds_moments(draw_omega: Callable, successes: int, trials: int) -> tuple[float, float]:
+    """Run 20,000 chains of the CTM's logit step on one binomial, under a N(0, 2²) prior."""
+    ones = jnp.ones(20_000)
+
+    def step(odds: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        binomial, moves = (successes * ones, trials * ones), (draw_omega, propose_from_prior)
+        odds = draw_log_odds(key, odds, *binomial, (0 * ones, jnp.array(0.25)), moves)
+        return odds, odds
+
+    draws = np.asarray(
+        jax.lax.scan(step, 0 * ones, jax.random.split(jax.random.key(0), 400))[1][100:], float
+    )
+    return draws.mean(), draws.std()
+
+
+def approximations() -> Iterator[dict]:
+    """The error of each approximate draw at c = 2, and of a log-odds whose chain uses it."""
+    grid = np.linspace(-15, 10, 5001)
+    for trials in (5, 20, 200):
+        successes, full = trials // 5, jnp.ones(1_000_000)
+        probs = special.softmax(successes * grid - trials * np.logaddexp(0, grid) - grid**2 / 8)
+        mean = probs @ grid
+        spread = np.sqrt(probs @ (grid - mean) ** 2)
+        exact = draw_by_series(jax.random.key(0), trials * full, 2 * full)
+        for name, draw in ({"exact": draw_by_series} | APPROXIMATIONS).items():
+            distance = stats.ks_2samp(
+                draw(jax.random.key(1), trials * full, 2 * full), exact
+            ).statistic
+            got = _log_odds_moments(draw, successes, trials)
+            errors = {
+                "mean's error / sd": (got[0] - mean) / spread,
+                "sd ratio": f"{got[1] / spread:.3f}",
+            }
+            yield {"tokens": trials, "draw": name, "Kolmogorov distance": float(distance)} | errors

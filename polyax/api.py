@@ -107,7 +107,8 @@ def fit(
         For a topic model: a `polyax.data.Corpus`, or a documents × words matrix of counts.
         For other models: a data frame, an array, or a `polyax.data.CountTable`.
     method
-        ``"gibbs"``, ``"collapsed"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from `polyax.inference`.
+        ``"gibbs"``, ``"collapsed"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from
+        `polyax.inference`.
     num_warmup, num_samples, thinning
         Each chain runs ``num_warmup`` sweeps, then keeps ``num_samples`` draws, ``thinning``
         sweeps apart. The defaults depend only on the model and the size of the data.

@@ -131,7 +131,7 @@ class Component(Record):
         return {name: sum_by_label(x, labels, size) for name, x in each.items()}
 
     def launch(self, key: Key, rows: Any, labels: Labels, size: int) -> Atoms:
-        """Give atoms that roughly suit the labelled rows, to start a chain or to propose a split."""
+        """Give atoms that roughly suit the labelled rows, to start a chain or plan a split."""
         if self.is_conjugate:
             return self.draw(key, self.summarise(rows, labels, size))
         return numpyro.handlers.seed(self.declare, key)(size, rows.shape[1], rows.given)

@@ -27,7 +27,7 @@ class _Columns(Component):
 
     prior: Any = prior()
 
-    def _check(self, kind: type, table: NumberTable) -> None:
+    def _check(self, kind: Any, table: NumberTable) -> None:
         if self.prior is not None and type(self.prior) is not kind:
             raise TypeError(f"the prior of {type(self).__name__} must be NumPyro's {kind.__name__}")
         if self.prior is not None and self.prior.batch_shape not in ((), table.shape[1:]):

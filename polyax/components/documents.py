@@ -1,8 +1,8 @@
 """Sparse rows of counts, laid out for sums over their entries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -63,22 +63,26 @@ class Documents:
         pairs, pair = np.unique(columns[1].astype(np.int64) << 31 | columns[2], return_inverse=True)
         constant = special.gammaln(totals + 1.0)
         constant -= np.bincount(cells.row, special.gammaln(cells.data + 1.0), len(totals))
-        return cls(
-            *(np.pad(x, (0, piece)).astype(np.int32) for x in (*columns, pair)),  # type: ignore[arg-type]
+        fields: list[Any] = [np.pad(x, (0, piece)).astype(np.int32) for x in (*columns, pair)]
+        starts = np.searchsorted(rows, np.arange(len(totals) + 1)).astype(np.int32)
+        fields += [
             (pairs >> 31, pairs & 2**31 - 1),
-            np.searchsorted(rows, np.arange(len(totals) + 1)).astype(np.int32),
+            starts,
             totals,
             constant,
             matrix.shape,
             tokens,
             piece,
-        )
+        ]
+        return cls(*fields)
 
     def take(self, start: Array, size: int) -> Self:
         """Give a run of the entries."""
         names = "rows", "columns", "counts", "cell", "earlier", "pair"
-        cut = {name: lax.dynamic_slice_in_dim(getattr(self, name), start, size) for name in names}
-        return type(self)(**vars(self) | cut)
+        cut: dict[str, Any] = {
+            name: lax.dynamic_slice_in_dim(getattr(self, name), start, size) for name in names
+        }
+        return replace(self, **cut)
 
     def rising(self, a: Float[Array, "entry atom"]) -> Float[Array, "entry atom"]:
         """Give each entry's share of log (a)_cell."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -61,9 +61,9 @@ class Gaussian(Component):
         ``scale_matrix``, so by default it is round once the columns are standardised.
     prior
         A `polyax.distributions.NormalInverseWishart`, in the data's own units. By default it is
-        centred on the data, with ``mean_precision`` 0.1 and ``df`` two more than the columns, and
-        expects a cluster to have a quarter of each column's variance. A column that is the same in
-        every row says nothing of clusters, and is then left out.
+        centred on the data, with ``mean_precision`` 0.1 and ``df`` D + 2 + ⌊D² / rows⌋ for D
+        columns, and expects a cluster to have a quarter of each column's variance. A column that is
+        the same in every row says nothing of clusters, and is then left out.
     """
 
     covariance: Literal["full", "diagonal", "spherical"] = "full"
@@ -91,12 +91,15 @@ class Gaussian(Component):
         kept = self._kept(table)
         if self.covariance == "full" and len(kept) > MAX_FULL_COLUMNS:
             raise ValueError(
-                f"full covariances suit at most {MAX_FULL_COLUMNS:,} columns. Use Gaussian('diagonal')"
+                f"full covariances suit at most {MAX_FULL_COLUMNS:,} columns. Use "
+                "Gaussian('diagonal')"
             )
         if self.prior is not None:
             return self
-        (centre, scale), df = moments(table.values), len(kept) + 2.0
-        weight = df if self.covariance == "full" else 3
+        (centre, scale), df, weight = moments(table.values), len(kept) + 2.0, 3.0
+        if self.covariance == "full":
+            # With few rows, a free covariance would absorb the gaps between clusters.
+            df = weight = df + len(kept) ** 2 // table.shape[0]
         return self._with(
             prior=NormalInverseWishart(
                 centre[kept], 0.1, df, np.diag(weight / 4 * scale[kept] ** 2)
@@ -106,7 +109,7 @@ class Gaussian(Component):
     def coding(self, table: NumberTable) -> Coding:
         """In the samplers' units the prior has mean 0, and its scale matrix a diagonal of 1."""
         kept, dtype = self._kept(table), jnp.result_type(float)
-        loc, mean_precision, df, matrix = (np.asarray(x, float) for x in self.prior or ())
+        loc, mean_precision, df, matrix = (np.asarray(x, float) for x in cast(tuple, self.prior))
         scale = np.sqrt(np.diag(matrix))
         unit = matrix / np.outer(scale, scale) if self.covariance == "full" else np.ones(len(loc))
         family = self._with(prior=NormalInverseWishart(0 * loc, mean_precision, df, unit))
@@ -131,9 +134,9 @@ class Gaussian(Component):
     @property
     def _prior(self) -> tuple[int, Any, Any, Any]:
         """The width, κ, the degrees of freedom of each covariance or variance, and Ψ."""
-        loc, mean_precision, df, scale = self.prior or ()
+        loc, mean_precision, df, scale = cast(tuple, self.prior)
         width = np.shape(loc)[0]
-        return width, mean_precision, df if self.covariance == "full" else df - width + 1, scale  # type: ignore[operator]
+        return width, mean_precision, df if self.covariance == "full" else df - width + 1, scale
 
     def declare(self, size: int, width: int, given: None) -> Atoms:
         _, mean_precision, df, scale = self._prior
@@ -264,7 +267,7 @@ class Gaussian(Component):
         return {"mean": loc, "variance": scale / df}
 
     def urn(self, statistics: Statistics, rows: Rows) -> Urn:
-        """For full covariances, keep the inverse and log-determinant of M = Σ (1, x)(1, x)ᵀ + prior.
+        """Keep the inverse and log-determinant of M = Σ (1, x)(1, x)ᵀ + prior.
 
         |M| is κ |Ψ| of the posterior, and a row changes both by a term of rank one.
         """

@@ -1,8 +1,8 @@
 """Components for rows of counts over categories, such as the words of documents."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -149,7 +149,7 @@ class Multinomial(CountComponent):
                     return score + jnp.where(inside[:, None], part.rising(a), 0).sum(axis=0)
                 # In float64 eight factors can share one logarithm.
                 factors = jnp.where(inside[:, None], a + part.earlier[:, None], 1)
-                groups = (math.prod(factors[j : j + 8]) for j in range(0, piece, 8))
+                groups = (reduce(jnp.multiply, factors[j : j + 8]) for j in range(0, piece, 8))
                 return score + sum(log_ratio(jnp.ones_like(x), x, x - 1).log for x in groups)
 
             start = rows.constant[i] - log_rising(

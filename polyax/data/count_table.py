@@ -71,7 +71,8 @@ class CountTable:
         totals = np.bincount(entries.row, entries.data, rows)
         if totals.max() > MAX_TOKENS:
             raise ValueError(
-                f"a row may total at most {MAX_TOKENS:,}, but row {totals.argmax()} totals {totals.max():,.0f}"
+                f"a row may total at most {MAX_TOKENS:,}, but row {totals.argmax()} "
+                f"totals {totals.max():,.0f}"
             )
         self.counts = sparse.csr_array(
             (entries.data.astype(np.int32), entries.coords), (rows, size)
@@ -91,7 +92,8 @@ class CountTable:
 
     def __repr__(self) -> str:
         rows, size = self.shape
-        return f"CountTable({rows:,} rows, {size:,} categories, {self.totals.sum(dtype=np.int64):,} counts)"
+        total = self.totals.sum(dtype=np.int64)
+        return f"CountTable({rows:,} rows, {size:,} categories, {total:,} counts)"
 
 
 def _check_no_totals(counts: pd.DataFrame) -> None:
@@ -102,7 +104,9 @@ def _check_no_totals(counts: pd.DataFrame) -> None:
         same = np.flatnonzero((2 * table == sums).all(axis=0))
         if len(same) == 1 and min(table.shape) >= 3 and sums.sum() >= 100:
             fix = hint if kind == "column" else "Drop it"
-            raise ValueError(f"{kind} {names[same[0]]!r} is the total of the other {kind}s. {fix}")
+            raise ValueError(
+                f"{kind} {names[int(same[0])]!r} is the total of the other {kind}s. {fix}"
+            )
 
 
 def as_count_table(

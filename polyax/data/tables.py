@@ -12,7 +12,8 @@ import pandas as pd
 def read_table(path: str | PathLike[str]) -> pd.DataFrame:
     """Read UTF-8 text with a header, separated by commas, semicolons or tabs.
 
-    A file with semicolons may have decimal commas. Empty rows and empty unnamed columns are left out.
+    A file with semicolons may have decimal commas. Empty rows and empty unnamed columns are left
+    out.
     """
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -44,7 +45,7 @@ def column_names(columns: Any) -> tuple | None:
 
 
 def with_row_names(table: pd.DataFrame) -> pd.DataFrame:
-    """Let a first column of distinct texts name the rows of a table that has no index of its own."""
+    """Let a first column of distinct texts name the rows of a table that has no index."""
     if table.columns.has_duplicates:
         raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
     if table.empty or table.index.name is not None or table.index.dtype.kind != "i":
@@ -108,7 +109,8 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
             odd = pd.to_numeric(text, errors="coerce").isna() & column.notna()
             row = int(np.argmax(odd))
             raise ValueError(
-                f"{describe_cell(table, row, name)} holds the text {column.iloc[row]!r}, in a column "
+                f"{describe_cell(table, row, name)} holds the text "
+                f"{column.iloc[row]!r}, in a column "
                 "of numbers. Correct it or, if these are labels, make the column categorical"
             )
 

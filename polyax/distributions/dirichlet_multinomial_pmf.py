@@ -155,7 +155,9 @@ def _sparse_terms(a: Array, counts: SparseCounts, groups: Array) -> Terms:
     )
     coarse, fine = (_sum(x)[groups] - total(y) for x, y in zip(every, listed, strict=True))
     mass = jax.tree.map(lambda x: x[groups], exact_sum(a, _sum, _across, a.dtype))
-    return _terms(cells, counts.counts, mass, coarse + fine, total, lambda x: x[counts.rows])
+    return _terms(
+        cells, jnp.asarray(counts.counts), mass, coarse + fine, total, lambda x: x[counts.rows]
+    )
 
 
 @jax.custom_jvp

@@ -39,7 +39,10 @@ def split_for_sum(x: Batch, bound: Batch) -> tuple[Batch, Batch]:
 def exact_sum(
     x: Real[Array, "*term"], total: Callable, spread: Callable, dtype: jnp.dtype
 ) -> Double:
-    """Add terms that are not negative. ``total`` sums each group, and ``spread`` hands that back."""
+    """Add terms that are not negative.
+
+    ``total`` sums each group, and ``spread`` hands that back.
+    """
     if jnp.issubdtype(x.dtype, jnp.integer):
         return as_double(total(x), dtype)
     coarse, fine = split_for_sum(x, spread(total(x)))

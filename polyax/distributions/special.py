@@ -146,5 +146,5 @@ def log_rising(a: Batch, x: Batch) -> Batch:
 
 
 def table_information(a: Batch, x: Batch) -> Batch:
-    """Give about a² [ψ′(a) − ψ′(a + x)]: the mean number of tables less their variance, for x ≥ 1."""
+    """Give about a² [ψ′(a) − ψ′(a + x)]: the tables' mean less their variance, for x ≥ 1."""
     return 1 + (x - 1) * (a / (a + 0.5)) * (a / (a + x - 0.5))

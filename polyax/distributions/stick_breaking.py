@@ -244,9 +244,9 @@ def check_discount(concentration: ArrayLike, discount: ArrayLike) -> None:
 class StickBreaking(_StickWeights):
     """The first weights of a Dirichlet process (Sethuraman 1994), or of a Pitman-Yor process.
 
-    v_h ~ Beta(1 − discount, concentration + h discount), for h from 1 to ``truncation`` − 1. Weights
-    that would underflow are held at 4e-29 (2e-231 in float64). NUTS is exact all the same, and
-    `sample_log_weights` and `log_prob_from_logs` have no floor.
+    v_h ~ Beta(1 − discount, concentration + h discount), for h from 1 to ``truncation`` − 1.
+    Weights that would underflow are held at 4e-29 (2e-231 in float64). NUTS is exact all the same,
+    and `sample_log_weights` and `log_prob_from_logs` have no floor.
 
     Examples
     --------

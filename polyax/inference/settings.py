@@ -62,8 +62,9 @@ class Collapsed(Gibbs):
     missing_words
         For LDA, how many words each document has lost. They are imputed.
     polya_gamma
-        For the CTM: ``"exact"``, or an approximation that matches only the mean and variance of each
-        Pólya-Gamma draw. That is ``"normal"``, or ``"subsampled"``, which rescales a PG(1, c) draw.
+        For the CTM: ``"exact"``, or an approximation that matches only the mean and variance of
+        each Pólya-Gamma draw. That is ``"normal"``, or ``"subsampled"``, which rescales a PG(1, c)
+        draw.
     """
 
     missing_words: Sequence[int] | None = None

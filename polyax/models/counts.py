@@ -38,7 +38,7 @@ class CountRegression(CountModel):
     """A count model with covariates."""
 
     formula: str = "~ 1"
-    effect_scale: float | None = prior()
+    effect_scale: Any = prior()
     intercept_scale: float = prior(3.0)
 
     def __post_init__(self) -> None:

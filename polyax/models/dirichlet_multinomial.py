@@ -49,7 +49,7 @@ def log_likelihood(
     return dense_log_pmf(rows, jnp.asarray(counts))
 
 
-def _observe(concentration: Array, groups: Array, totals: Array, counts: Counts | None) -> None:
+def _observe(concentration: Array, groups: Any, totals: np.ndarray, counts: Counts | None) -> None:
     with numpyro.plate("row", len(totals)):
         if counts is None:
             numpyro.sample("counts", DirichletMultinomial(concentration[groups], totals))

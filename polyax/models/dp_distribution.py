@@ -37,8 +37,8 @@ class DPDistribution(Model):
     Parameters
     ----------
     concentration
-        α, the weight of the base in observations: a number, or a prior. By default it is 1. At 0 the
-        posterior is the Bayesian bootstrap (Rubin 1981). Only ties say anything of α.
+        α, the weight of the base in observations: a number, or a prior. By default it is 1. At 0
+        the posterior is the Bayesian bootstrap (Rubin 1981). Only ties say anything of α.
     base
         A NumPyro distribution of one number. By default it is the normal with the data's moments.
     column

@@ -31,8 +31,8 @@ MAX_CATEGORIES = 1000
 class LogisticNormalCounts(CountRegression):
     """Row i is multinomial with proportions softmax(η_i), where η_i ~ N(Bᵀ x_i, Σ).
 
-    As in the `CTM`, no category is a reference: the program declares orthonormal contrasts, and fits
-    report centred log-ratios.
+    As in the `CTM`, no category is a reference: the program declares orthonormal contrasts, and
+    fits report centred log-ratios.
 
     Parameters
     ----------
@@ -68,7 +68,8 @@ class LogisticNormalCounts(CountRegression):
         rows, size = self.read(data).shape
         if size > MAX_CATEGORIES or rows * size > MAX_CELLS:
             raise ValueError(
-                f"LogisticNormalCounts takes at most {MAX_CATEGORIES:,} categories and {MAX_CELLS:,} "
+                f"LogisticNormalCounts takes at most {MAX_CATEGORIES:,} categories "
+                f"and {MAX_CELLS:,} "
                 f"cells, not {rows:,} × {size:,}. Merge the rare categories, or use DMRegression"
             )
         return super().resolve(data)._with_defaults(size)

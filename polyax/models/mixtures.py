@@ -132,7 +132,8 @@ class Mixture(Model):
         )
         if classes > (self.fixed_size or MAX_ATOMS // 2):
             raise ValueError(
-                f"column {self.labels!r} has {classes:,} classes, more than the mixture has components"
+                f"column {self.labels!r} has {classes:,} classes, more than the "
+                "mixture has components"
             )
         if self.concentration is None:
             model = model._with(concentration=1.0 if self.fixed_size else dist.Gamma(2.0, 2.0))
@@ -171,7 +172,10 @@ class Mixture(Model):
         num_classes: int = 0,
         y: Any = None,
     ) -> None:
-        """The NumPyro model, in the units of `coding`. Without ``y`` it simulates labels and rows."""
+        """The NumPyro model, in the units of `coding`.
+
+        Without ``y`` it simulates labels and rows.
+        """
         alpha: Any = self.concentration
         if alpha is None:
             alpha = 1.0 if self.fixed_size else dist.Gamma(2.0, 2.0)
@@ -223,7 +227,7 @@ class FiniteMixture(_AnyFamily):
     Components may stay empty. The other parameters are those of `Mixture`.
     """
 
-    num_components: int
+    num_components: int  # type: ignore[misc]  # The fields before it are keyword-only.
 
     def __post_init__(self) -> None:
         check_whole("num_components", self.num_components, 1)

@@ -33,8 +33,8 @@ class Record(ABC):  # noqa: B024 (its subclasses have the abstract methods)
     """A frozen dataclass of sizes and priors.
 
     Declare subclasses with ``@dataclass(frozen=True, eq=False, repr=False)``: fields may be arrays
-    or distributions, so equality and printing go through `to_spec`. A record is a pytree whose leaves are
-    its `prior` fields, and its other fields must be hashable.
+    or distributions, so equality and printing go through `to_spec`. A record is a pytree whose
+    leaves are its `prior` fields, and its other fields must be hashable.
     """
 
     def __init_subclass__(cls) -> None:

@@ -30,13 +30,15 @@ def register(cls: type) -> None:
 register(NormalInverseWishart)
 
 
-def check_names(given: Iterable[str], valid: Iterable[str], what: str) -> None:
+def check_names(given: Iterable, valid: Iterable, what: str) -> None:
     """Refuse the first name that is not valid, with the nearest one that is."""
     valid = list(valid)
     for name in given:
         if name not in valid:
-            close = difflib.get_close_matches(str(name).lower(), map(str.lower, valid), n=1)
-            hint = [f"did you mean {v!r}?" for v in valid if v.lower() in close]
+            close = difflib.get_close_matches(
+                str(name).lower(), [str(v).lower() for v in valid], n=1
+            )
+            hint = [f"did you mean {v!r}?" for v in valid if str(v).lower() in close]
             raise ValueError(
                 f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid}'}"
             )

@@ -62,7 +62,7 @@ class CountFit(PointwiseFit):
     @property
     @abstractmethod
     def proportions(self) -> xr.DataArray:
-        """The posterior mean of each row's own proportions, shrunk towards what the model expects."""
+        """The posterior mean of each row's own proportions, shrunk towards the model's."""
 
     @abstractmethod
     def _variance_factors(self) -> xr.Dataset:

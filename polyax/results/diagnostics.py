@@ -83,12 +83,12 @@ def convergence(variables: xr.Dataset, most: int = 500) -> pd.DataFrame:
     )
 
 
-def disagreement(table: pd.DataFrame) -> str | None:
+def disagreement(table: pd.DataFrame, num_draws: int) -> str | None:
     """Describe the worst row of a `convergence` table, if it is bad enough to warn of."""
     if table.empty:
         return None
-    # The largest of many R-hats exceeds 1.01 by chance.
-    if table["r_hat"].max() > 1.01 + 0.005 * np.log(len(table)):
+    # The largest of many R-hats exceeds 1.01 by chance, and so does one from few draws.
+    if table["r_hat"].max() > 1.01 + 0.005 * np.log(len(table)) + 8 / num_draws:
         return f"{table['r_hat'].idxmax()} has R-hat {table['r_hat'].max():.3f}"
     if table["ess_bulk"].min() < 100:
         return (

@@ -1,5 +1,6 @@
 """Fitted Dirichlet-multinomial models."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -50,7 +51,7 @@ class DirichletMultinomialFit(CountFit):
     def proportion_draws(self, num_draws: int = 200, *, seed: int = 0) -> xr.DataArray:
         """Draw each row's own proportions from their posterior, for intervals."""
         check_whole("num_draws", num_draws, 1)
-        check_numbers("proportion_draws", num_draws * np.prod(self.data.shape), "Ask for fewer")
+        check_numbers("proportion_draws", num_draws * math.prod(self.data.shape), "Ask for fewer")
         counts, keys = self.data.counts.toarray(), jax.random.split(jax.random.key(seed), num_draws)
         pairs = zip(keys, self._each_draw(num_draws), strict=True)
         draws = np.stack([draw_dirichlet(key, a[self._groups] + counts) for key, a in pairs])
@@ -85,7 +86,9 @@ class DMCountsFit(DirichletMultinomialFit):
 
     @cached_property
     def proportions(self) -> xr.DataArray:
-        check_numbers("proportions", np.prod(self.data.shape), "Use the posterior's concentration")
+        check_numbers(
+            "proportions", math.prod(self.data.shape), "Use the posterior's concentration"
+        )
         a = np.concatenate(self.posterior["concentration"].values).astype(float)
         totals, which = np.unique(self.data.totals, return_inverse=True)
         weights = 1 / (totals[:, None] + a.sum(axis=1)) / len(a)
@@ -120,7 +123,7 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
 
     @cached_property
     def proportions(self) -> xr.DataArray:
-        check_numbers("proportions", np.prod(self.data.shape), "Use predict")
+        check_numbers("proportions", math.prod(self.data.shape), "Use predict")
         counts, totals = self.data.counts.toarray(), self.data.totals[:, None]
         shrunk = (
             (a[self._groups] + counts) / (a.sum(axis=1)[self._groups, None] + totals)
@@ -134,7 +137,10 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
         return xr.Dataset({name: (("chain", "draw"), x) for name, x in values.items()})
 
     def effects(self, prob: float = 0.9) -> pd.DataFrame:
-        """Give `CountRegressionFit.effects`. With ``sparse``, add each one's chance of not being 0."""
+        """Give `CountRegressionFit.effects`.
+
+        With ``sparse``, add each one's chance of not being 0.
+        """
         table = super().effects(prob)
         if not self.model.sparse:
             return table
@@ -145,7 +151,7 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
         )
 
     def changed(self, fdr: float = 0.05) -> pd.DataFrame:
-        """Give the likeliest effects, as many as keep the expected share of false ones within ``fdr``.
+        """Give the likeliest effects, while the expected share of false ones is within ``fdr``.
 
         None is listed that is more likely 0 than not. ``borderline`` marks those that two Monte
         Carlo errors could remove from the list.

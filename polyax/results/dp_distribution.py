@@ -26,7 +26,8 @@ from polyax.results.observed import table_from_group, table_to_group
 class DistributionFit(Fit):
     """A fitted `polyax.models.DPDistribution`. Each draw is a whole distribution P.
 
-    The posterior holds P's ``mean`` and ``sd``. The methods give draws of other functions of the same P.
+    The posterior holds P's ``mean`` and ``sd``. The methods give draws of other functions of the
+    same P.
     """
 
     @classmethod
@@ -67,11 +68,12 @@ class DistributionFit(Fit):
         check_numbers("each draw of P", 25 * truncation, "Lower the concentration")
 
         @jax.jit
-        def draws(key: Array, alphas: Array, *given: Any) -> Array:
+        def draws(key: Array, alphas: Array, base: Any, values: Array, counts: Array) -> Array:
             pairs = jax.random.split(key, len(alphas)), alphas
             return jax.lax.map(
-                lambda x: function(draw_measure(x[0], x[1], *given, truncation)), pairs
-            )  # type: ignore[call-arg]
+                lambda x: function(draw_measure(x[0], x[1], base, values, counts, truncation)),
+                pairs,
+            )
 
         with jax.enable_x64(True):
             key = jax.random.key(

@@ -141,7 +141,7 @@ class Fit(ABC):
 
     @property
     def _chains_may_differ(self) -> bool:
-        """Whether correct chains settle in different modes, which is then a finding and no fault."""
+        """Whether correct chains settle in different modes, which is a finding and no fault."""
         return False
 
     def _comparable(self) -> xr.Dataset:
@@ -152,11 +152,15 @@ class Fit(ABC):
         """Give R-hat and the effective sample size of each quantity that chains can share."""
         return convergence(self._comparable())
 
+    def _disagreement(self) -> str | None:
+        sizes = self.posterior.sizes
+        return disagreement(self.diagnostics(), sizes["chain"] * sizes["draw"])
+
     def problems(self) -> list[ConvergenceWarning]:
         """List the reasons to doubt this fit, each with its remedy. `polyax.fit` warns of them."""
         found: list[ConvergenceWarning] = []
         method, longer = self.settings["method"], 4 * max(self.settings["num_warmup"], 100)
-        statistics = self.tree.get("sample_stats", {})
+        statistics: Any = self.tree.children.get("sample_stats", {})
         if method == "map" and not statistics["converged"].all():
             found += [ConvergenceWarning(f"the mode was not reached. Try num_warmup={longer}")]
         if method == "nuts" and (count := int(statistics["diverging"].sum())):
@@ -166,7 +170,7 @@ class Fit(ABC):
             chains = f"{drift['chain'].nunique()} of {self.settings['num_chains']} chains"
             remedy = f"Fit again with a longer warm-up, such as num_warmup={longer}"
             found += [DriftWarning(f"{chains} had not settled: see fit.drift(). {remedy}")]
-        elif not self._chains_may_differ and (worst := disagreement(self.diagnostics())):
+        elif not self._chains_may_differ and (worst := self._disagreement()):
             thinning = "" if method == "svi" else f", thinning={4 * self.settings['thinning']}"
             remedy = f"Fit again with longer chains, such as num_warmup={longer}{thinning}"
             found += [ConvergenceWarning(f"{worst}: see fit.diagnostics(). {remedy}")]

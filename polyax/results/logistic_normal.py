@@ -66,7 +66,7 @@ class LogisticNormalFit(CountRegressionFit):
         return self._matrix(_square(np.ones(self.data.shape[1]), pairs))
 
     def correlations(self, prob: float = 0.9) -> pd.DataFrame:
-        """Give each pair of categories, most positively correlated first, with a central interval."""
+        """Give each pair of categories, most positively correlated first, with an interval."""
         table = summarise(self.posterior["correlation"], prob)
         pairs = [self.data.categories[i] for i in np.triu_indices(self.data.shape[1], 1)]
         table.index = pd.MultiIndex.from_arrays(pairs, names=["category", "other_category"])
@@ -102,7 +102,8 @@ class LogisticNormalFit(CountRegressionFit):
             yield values
         if (error := np.sqrt(np.mean(errors))) > 0.2:
             warnings.warn(
-                f"each pointwise log-likelihood has a Monte Carlo error of about {error:.2f}, which "
+                "each pointwise log-likelihood has a Monte Carlo error of about "
+                f"{error:.2f}, which "
                 f"lowers LOO's score. Try log_likelihood(num_samples={16 * num_samples})",
                 ConvergenceWarning,
                 stacklevel=3,

@@ -49,7 +49,10 @@ def _scores(family: Any, log_weights: Array, atoms: Atoms, rows: Any, expected: 
 
 
 class MixtureDraws:
-    """Draws are numbered chain by chain. Atoms that were not kept are drawn again from the labels."""
+    """Draws are numbered chain by chain.
+
+    Atoms that were not kept are drawn again from the labels.
+    """
 
     def __init__(
         self, model: Any, table: Any, posterior: xr.Dataset, kept: xr.Dataset, method: str

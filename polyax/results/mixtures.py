@@ -18,7 +18,7 @@ from polyax.inference.mixtures.layout import row_order
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
-from polyax.results.diagnostics import ConvergenceWarning, check_prob, disagreement
+from polyax.results.diagnostics import ConvergenceWarning, check_prob
 from polyax.results.fit import PointwiseFit, check_numbers, label, some
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.new_rows import match_columns
@@ -79,16 +79,16 @@ class MixtureFit(PointwiseFit):
         return row_labels(self.data.covariates)
 
     def _comparable(self) -> xr.Dataset:
-        """Among many rows, clusters of one or two come and go slowly, and matter to nothing else."""
+        """Among many rows, clusters of one or two come and go slowly, and matter little."""
         return self.posterior.drop_vars(["num_clusters"] * (self.data.shape[0] > 2000))
 
     @property
     def _chains_may_differ(self) -> bool:
-        """Classes of words have countless modes, as topics do, and no run is long enough to mix them."""
+        """Classes of words have countless modes, as topics do, which no run can mix."""
         return isinstance(self.model.family, Multinomial)
 
     def problems(self) -> list[ConvergenceWarning]:
-        last = self.tree["allocation"]["sizes"].values[..., -1]
+        last = self.tree["allocation"].to_dataset()["sizes"].values[..., -1]
         if (
             self.model.fixed_size
             or self.settings["method"] in ("gibbs", "collapsed")
@@ -115,7 +115,7 @@ class MixtureFit(PointwiseFit):
         return found
 
     def num_clusters(self) -> pd.DataFrame:
-        """Give the probability of each number of clusters, and of those with at least 1% of the rows."""
+        """Give the probability of each number of clusters, and of those with 1% of the rows."""
         counts, large = (
             self._draws.arrays[name] for name in ("num_clusters", "num_large_clusters")
         )
@@ -267,7 +267,7 @@ class MixtureFit(PointwiseFit):
         )
 
     def summary(self) -> pd.DataFrame:
-        """Give each cluster's size, the share of draws that have it, and its centre or top columns."""
+        """Give each cluster's size, the share of draws that have it, and what is typical of it."""
         labels, uncertainty = self._assignment
         sizes = np.bincount(labels, minlength=len(self.clusters))
         table = pd.DataFrame(
@@ -306,12 +306,11 @@ class MixtureFit(PointwiseFit):
             f"{type(self.model).__name__} on {data}; {self._describe_run()}",
             f"Columns: {some(names)}."
             + f" Left out as constant: {some(unused)}." * bool(len(unused)),
-            "Clusters: {} (90% interval {} to {}), of which {} ({} to {}) hold at least 1% of the rows.".format(
-                *counts[0], *counts[1]
-            ),
+            "Clusters: {} (90% interval {} to {}), of which {} ({} to {}) hold at least 1% of "
+            "the rows.".format(*counts[0], *counts[1]),
             *(
                 ["The chains settled in different modes; 'found' says which clusters they share."]
-                if self._chains_may_differ and disagreement(self.diagnostics())
+                if self._chains_may_differ and self._disagreement()
                 else []
             ),
             table.head(20).to_string(float_format="{:.4g}".format),

@@ -9,7 +9,10 @@ from polyax.data import Corpus, CountTable
 
 
 def match_columns(model: Any, fitted: Any, data: Any) -> Any:
-    """Match by name where both have names, and otherwise by position. Unknown words are left out."""
+    """Match by name where both have names, and otherwise by position.
+
+    Unknown words are left out.
+    """
     names = fitted.categories if isinstance(fitted, CountTable) else fitted.columns
     named = names.dtype.kind != "i"
     if isinstance(data, Corpus) and data.vocabulary is not None and named:

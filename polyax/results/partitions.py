@@ -68,7 +68,7 @@ class _Loss:
             own = columns.data[part][others.row]
             shared = _f(own + others.data) - _f(own) - _f(others.data)
             costs[k] -= self.weight * np.bincount(others.col, shared, len(sizes))
-        pairs, used = np.argwhere(np.triu(costs < -1e-9, 1)), set()
+        pairs, used = np.argwhere(np.triu(costs < -1e-9, 1)), set[int]()
         for first, second in pairs[np.argsort(costs[*pairs.T])]:
             if second >= num_pinned and not used & {first, second}:
                 targets[second] = first

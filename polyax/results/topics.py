@@ -254,7 +254,7 @@ class LDAFit(TopicFit):
         """Give draws of the words that ``Collapsed(missing_words=...)`` named, a row for each."""
         if "imputed" not in self.tree:
             raise ValueError("no words were missing. Fit with method=Collapsed(missing_words=...)")
-        draws = np.concatenate(self.tree["imputed"]["imputed_word"].values).T
+        draws = np.concatenate(self.tree["imputed"].to_dataset()["imputed_word"].values).T
         documents = np.repeat(
             self.means["document"].values, np.asarray(self.settings["missing_words"], int)
         )

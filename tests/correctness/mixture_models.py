@@ -213,7 +213,7 @@ def _grid(value):
 
 
 def posterior_of_partitions(model, data):
-    """Give every partition that the known labels allow, its probability, and E α and E β given it."""
+    """Give every partition that the known labels allow, its probability, and its E α and E β."""
     table = model.read(data)
     model, known = model.resolve(table), model.known(table).labels
     every, seen = partitions(table.shape[0]), known >= 0

@@ -66,7 +66,7 @@ ROWS = {
         "collapsed",
     ),
     "the program, known labels": (
-        DPMixture(component=Poisson(), labels="kind", concentration=PRIOR, truncation=16),
+        DPMixture(component=Poisson(), labels="kind", concentration=PRIOR, truncation=24),
         pd.DataFrame(WORDS).assign(kind=FRAME["kind"]),
         NUTS(target_accept_prob=0.9),
     ),

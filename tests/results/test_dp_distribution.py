@@ -35,5 +35,5 @@ def test_a_concentration_of_zero_is_the_bayesian_bootstrap():
 
 
 def test_values_outside_the_base_are_refused():
-    with pytest.raises(ValueError, match="row 5, column 0 holds -0.7"):
+    with pytest.raises(ValueError, match=r"row 5, column 0 holds -0\.7"):
         px.fit(DPDistribution(base=dist.Exponential(1.0)), VALUES)

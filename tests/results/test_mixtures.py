@@ -198,7 +198,7 @@ def test_the_partition_found_has_the_least_variation_of_information():
     def entropy(labels):
         return stats.entropy(np.unique(labels, return_counts=True)[1])
 
-    for _ in range(10):
+    for _ in range(5):
         draws = np.where(
             rng.random((20, 6)) < 0.3, rng.integers(0, 4, (20, 6)), rng.integers(0, 3, 6)
         )

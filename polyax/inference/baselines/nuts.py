@@ -52,13 +52,16 @@ def init(key: Key, guess: None, problem: Problem, numbers: dict) -> State:
     point, dense = problem.start(key, numbers), dict(problem.options)["dense_mass"]
     if dense and len(point) > _MAX_COORDINATES_FOR_DENSE_MASS:
         raise ValueError(
-            f"dense_mass suits at most {_MAX_COORDINATES_FOR_DENSE_MASS:,} coordinates, not {len(point):,}"
+            f"dense_mass suits at most {_MAX_COORDINATES_FOR_DENSE_MASS:,} "
+            f"coordinates, not {len(point):,}"
         )
     mass, zero = jnp.eye(len(point)) if dense else jnp.ones(len(point)), jnp.zeros(())
     moments = hmc_util.welford_covariance(not dense)[0](len(point))
-    tuning = Tuning(zero + 0.1, mass, mass, hmc_util.dual_averaging()[0](zero), moments, 0)
+    tuning = Tuning(
+        zero + 0.1, mass, mass, hmc_util.dual_averaging()[0](zero), moments, zero.astype(int)
+    )
     statistics = dict.fromkeys(["energy", "acceptance_rate", "step_size"], zero)
-    statistics |= {"diverging": False, "n_steps": 0}
+    statistics |= {"diverging": zero.astype(bool), "n_steps": zero.astype(int)}
     return _strong(
         State(
             point,

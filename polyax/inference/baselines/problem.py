@@ -97,7 +97,7 @@ def prepare(
         raise ValueError(f"everything in {model} is fixed, so {settings.name!r} has nothing to do")
     sizes = tuple((name, x) for name, x in arguments.items() if isinstance(x, int))
     arrays = {name: x for name, x in arguments.items() if not isinstance(x, int)}
-    reals = [name for name in ("learning_rate", "target_accept_prob") if name in options]
+    reals: list[str] = [name for name in ("learning_rate", "target_accept_prob") if name in options]
     numbers = {name: np.array(options.pop(name), float) for name in reals}
     problem = Problem(
         model.as_argument(), arrays, sizes, shapes, tuple(options.items()), observe_sites

@@ -1,7 +1,8 @@
 """Coefficients of log rates, when categories are independent given their exposures.
 
-Given q_i ~ Beta(A_i, n_i), a Dirichlet-multinomial row has the likelihood Π_k (a_k)_{x_k} q_i^{a_k}.
-Given the tables t that x customers fill, (a)_x becomes a^t, and the likelihood is Poisson's.
+Given q_i ~ Beta(A_i, n_i), a Dirichlet-multinomial row has the likelihood Π_k (a_k)_{x_k}
+q_i^{a_k}. Given the tables t that x customers fill, (a)_x becomes a^t, and the likelihood is
+Poisson's.
 """
 
 from typing import NamedTuple
@@ -51,12 +52,13 @@ def seat(entries: SparseCounts, groups: Int[np.ndarray, " row"], num_groups: int
     firsts = np.bincount(cells[small], minlength=num_groups * size).reshape(-1, size)
     which, earlier = np.nonzero(counts[small, None] > np.arange(1, MOST_SEATED))
     pairs, times = np.unique(cells[~small] << 31 | counts[~small], return_counts=True)
-    large = LargeCounts(pairs >> 31, (pairs & 2**31 - 1).astype(float), times.astype(float))
-    return Seating(firsts, cells[small][which], earlier + 1.0, large)  # type: ignore[arg-type]
+    large: tuple = pairs >> 31, (pairs & 2**31 - 1).astype(float), times.astype(float)
+    seated: tuple = firsts, cells[small][which], earlier + 1.0, LargeCounts(*large)
+    return Seating(*seated)
 
 
 class Evidence(NamedTuple):
-    """The likelihood of rates a: Π a^tables exp(−a exposure) over cells, times (a)_x for the large."""
+    """The likelihood of rates a: Π a^tables exp(−a exposure) by cell, and (a)_x if large."""
 
     tables: Table
     exposure: Float[Array, "group #category"]
@@ -73,10 +75,9 @@ class Evidence(NamedTuple):
         gap = rates * jnp.expm1(change)
         gains = self.tables * change - gap * self.exposure
         if self.large is not None:
-            moved = (
-                x.ravel()[self.large.cells] for x in stored((rates, rates * jnp.exp(change), gap))
-            )
-            gains = self._add_large(gains, log_rising_ratio(*moved, self.large.counts))
+            moved = stored((rates, rates * jnp.exp(change), gap))
+            a, b, e = (x.ravel()[self.large.cells] for x in moved)
+            gains = self._add_large(gains, log_rising_ratio(a, b, e, self.large.counts))
         return gains.sum(axis=0)
 
     def least_information(self) -> Float[Array, " category"]:
@@ -143,7 +144,7 @@ def _newton(
     evidence: Evidence,
     prior: SlabPrior,
 ) -> _Newton:
-    """Expand the log-likelihood about ``start``, and aim at the posterior of the ``target`` terms."""
+    """Expand the log-likelihood about ``start``, and aim at the posterior of ``target`` terms."""
     terms = len(start)
     slope, curvature = evidence.slope_and_curvature(jnp.exp(product(design, start)))
     squares = (design[:, :, None] * design[:, None]).reshape(len(design), -1)

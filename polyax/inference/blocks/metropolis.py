@@ -18,7 +18,10 @@ def draw_stride(key: Key, shape: tuple[int, ...] = ()) -> Batch:
 
 
 def accepts(key: Key, log_ratio: Batch) -> Bool[Array, "*batch"]:
-    """Decide Metropolis steps. A ratio that is NaN or infinite comes of overflow, and is refused."""
+    """Decide Metropolis steps.
+
+    A ratio that is NaN or infinite comes of overflow, and is refused.
+    """
     return (jnp.log(draw_uniform(key, log_ratio.shape)) < log_ratio) & (log_ratio < jnp.inf)
 
 

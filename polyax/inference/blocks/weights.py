@@ -69,13 +69,14 @@ class Process(NamedTuple):
     def draw_log_weights(self, key: Key, sizes: Sizes, num_pinned: Array) -> Sizes:
         """Draw v_h ~ Beta(1 − d + n_h, θ + hd + n_{>h}).
 
-        The first ``num_pinned`` atoms were chosen for being occupied, which uses up one row of each.
+        The first ``num_pinned`` atoms were chosen for being occupied, which uses up one row of
+        each.
         """
         a, b, own, later = self._sticks(sizes, num_pinned)
         return draw_sticks(key, a + own, b + later).log_weights
 
     def draw_log_weights_in_any_order(self, key: Key, sizes: Sizes) -> Sizes:
-        """Draw the clusters' weights from a Dirichlet, and break what is left over the empty atoms."""
+        """Draw the clusters' weights from a Dirichlet, and break the rest over empty atoms."""
         order = jnp.argsort(sizes == 0, stable=True)
         return (
             jnp.zeros_like(sizes)
@@ -88,8 +89,9 @@ class Process(NamedTuple):
     ) -> tuple[Int[Array, " atom"], Bool[Array, ""]]:
         """Draw where each cluster lies among untruncated sticks, given only the partition.
 
-        Each place in turn goes to one of the remaining clusters, or stays empty, with the urn's weights
-        (Pitman 1996). Also say whether the last atom is left empty, as the truncation needs.
+        Each place in turn goes to one of the remaining clusters, or stays empty, with the urn's
+        weights (Pitman 1996). Also say whether the last atom is left empty, as the truncation
+        needs.
         """
         size = len(sizes)
         slots, uniforms = jnp.arange(size), draw_uniform(key, (size,))

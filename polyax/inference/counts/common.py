@@ -28,16 +28,17 @@ class Rows(NamedTuple):
     """A table for the Dirichlet-multinomial samplers. Rows of one group share their covariates."""
 
     counts: Counts
-    totals: Int[np.ndarray, " row"]
-    groups: Int[np.ndarray, " row"]
+    totals: Int[Array, " row"]
+    groups: Int[Array, " row"]
     seating: Seating
-    log_shares: Float[np.ndarray, " category"]
+    log_shares: Float[Array, " category"]
 
 
 def lay_out(table: CountTable, groups: Int[np.ndarray, " row"]) -> Rows:
     seating = seat(SparseCounts.from_matrix(table.counts), groups, groups.max() + 1)
     shares = (1 / (table.totals + 1)) @ table.counts + 0.1 / np.max(table.totals + 1)
-    return Rows(cheapest_form(table), table.totals, groups, seating, np.log(shares / shares.sum()))
+    rest: tuple = table.totals, groups, seating, np.log(shares / shares.sum())
+    return Rows(cheapest_form(table), *rest)
 
 
 def schedule(numbers: int, thinning: int) -> Schedule:
@@ -66,7 +67,7 @@ def draw_coefficients(
     conditional: tuple[Float[Array, "group term"], Evidence, SlabPrior],
     index: Index,
 ) -> tuple[Coefficients, Float[Array, " category"]]:
-    """Update the active coefficients of every category by Metropolis-Hastings, and tune the step."""
+    """Update each category's active coefficients by Metropolis-Hastings, and tune the step."""
     proposal_key, accept_key, width_key = jax.random.split(key, 3)
     # A rare category's posterior has a long tail, in which a narrow proposal would stick.
     width = step * jnp.where(draw_uniform(width_key, step.shape) < 0.25, 1.6, 1)

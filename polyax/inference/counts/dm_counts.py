@@ -78,7 +78,7 @@ def sweep(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State
 
 
 def observe_sites(sites: Variables, model: DMCounts, arguments: dict[str, Any]) -> Observation:
-    fixed = {"concentration": model.concentration}
+    fixed: dict[str, Any] = {"concentration": model.concentration}
     a = jnp.broadcast_to((fixed | sites)["concentration"], arguments["num_categories"])
     return Observation({"concentration": a}, {})
 

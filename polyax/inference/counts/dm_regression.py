@@ -38,13 +38,13 @@ from polyax.priors.hyperparameters import is_learnt, starting_value, traced
 
 class Data(NamedTuple):
     rows: Rows
-    design: Float[np.ndarray, "group term"]
+    design: Float[Array, "group term"]
     # The coefficients that may be other than 0.
-    free: Bool[np.ndarray, "term category"]
+    free: Bool[Array, "term category"]
 
 
 class Prior(NamedTuple):
-    scales: Float[np.ndarray, " term"]
+    scales: Float[Array, " term"]
     # None unless effects are sparse.
     inclusion: Any
 
@@ -59,10 +59,10 @@ class State(NamedTuple):
 
 
 def prepare(model: DMRegression, table: CountTable, settings: Gibbs) -> tuple[Data, Prior]:
-    design = model.design(table)
+    design: Any = model.design(table)
     is_effect = np.arange(len(design.terms)) > 0
-    free = ~is_effect[:, None] | (table.categories != model.reference)
-    scales = np.where(is_effect, model.effect_scale, model.intercept_scale).astype(float)
+    free: Any = ~is_effect[:, None] | (table.categories != model.reference)
+    scales: Any = np.where(is_effect, model.effect_scale, model.intercept_scale).astype(float)
     inclusion = traced(model.inclusion_probability) if is_effect.any() else None
     return Data(lay_out(table, design.groups), design.distinct, free), Prior(scales, inclusion)
 

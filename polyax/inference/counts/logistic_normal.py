@@ -1,6 +1,6 @@
 """Blocked Gibbs for `LogisticNormalCounts`, with Pólya-Gamma augmentation."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -38,20 +38,20 @@ class Chunk(int):
 
 
 class Data(NamedTuple):
-    counts: Int[np.ndarray, "row category"]
-    design: Float[np.ndarray, "group term"]
-    groups: Int[np.ndarray, " row"]
+    counts: Int[Array, "row category"]
+    design: Float[Array, "group term"]
+    groups: Int[Array, " row"]
     chunk: Chunk
 
 
 class Prior(NamedTuple):
-    """``rotation`` turns standard normals into coefficients, and makes XᵀX the diagonal ``weights``."""
+    """``rotation`` turns unit normals into coefficients, and XᵀX into the diagonal ``weights``."""
 
-    scales: Float[np.ndarray, " term"]
-    rotation: Float[np.ndarray, "term term"]
-    weights: Float[np.ndarray, " term"]
+    scales: Float[Array, " term"]
+    rotation: Float[Array, "term term"]
+    weights: Float[Array, " term"]
     variance: Any
-    rows: Float[np.ndarray, ""]
+    rows: Float[Array, ""]
 
 
 class State(NamedTuple):
@@ -63,12 +63,12 @@ class State(NamedTuple):
 
 
 def prepare(model: LogisticNormalCounts, table: CountTable, settings: Gibbs) -> tuple[Data, Prior]:
-    design = model.design(table)
-    scales = np.r_[model.intercept_scale, [model.effect_scale] * (len(design.terms) - 1)].astype(
-        float
-    )
+    design: Any = model.design(table)
+    scales: Any = np.r_[
+        model.intercept_scale, [model.effect_scale] * (len(design.terms) - 1)
+    ].astype(float)
     scaled = design.distinct[design.groups] * scales
-    weights, axes = np.linalg.eigh(scaled.T @ scaled)
+    weights, axes = cast(tuple, np.linalg.eigh(scaled.T @ scaled))
     chunk = Chunk((settings.chunks or default_chunks(table.shape[1])).documents)
     rest = traced(model.variance), traced(model.prior_rows)
     return (
@@ -154,7 +154,7 @@ def move_with_residuals(key: Key, state: State, data: Data, prior: Prior, index:
 
 
 def rescale(key: Key, state: State, data: Data, prior: Prior) -> State:
-    """Scale the residuals, Σ and τ together, which moves them when there is little overdispersion."""
+    """Scale the residuals, Σ and τ together, which moves them if overdispersion is slight."""
     residuals, probs = state.logits - _means(state.coefficients, data), jax.nn.softmax(state.logits)
 
     def gain(change: Array) -> Array:
@@ -170,7 +170,7 @@ def rescale(key: Key, state: State, data: Data, prior: Prior) -> State:
 
 
 def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
-    """One scan, then two moves that hold the residuals in place of the logits (Yu and Meng 2011)."""
+    """One scan, then two moves that hold residuals and not logits (Yu and Meng 2011)."""
     keys = jax.random.split(key, 5)
     state = draw_covariance(keys[0], state, data, prior)
     state = draw_regression(keys[1], state, data, prior)
@@ -189,9 +189,7 @@ def _observe(logits: Logits, coefficients: Coefficients, factor: Factor) -> Obse
     return Observation(small, {"proportions": jax.nn.softmax(logits)})
 
 
-def observe_sites(
-    sites: Variables, model: LogisticNormalCounts, arguments: dict[str, Any]
-) -> Observation:
+def observe_sites(sites: Variables, model: Any, arguments: dict[str, Any]) -> Observation:
     basis, variance = (
         contrast_basis(arguments["num_categories"]),
         sites.get("variance", model.variance),

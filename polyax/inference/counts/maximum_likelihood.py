@@ -84,11 +84,12 @@ def fit_dirichlet_multinomial(data: Any) -> Estimate:
     used = np.unique(table.counts.indices)
     if len(used) == 0:
         raise ValueError("the table is empty: every count is 0")
-    proportions = pd.Series(0.0, table.categories, name="proportion")
+    shares = np.zeros(table.shape[1])
     with jax.enable_x64(True):
         found = (
             _maximise(CountTable(table.counts[:, used])) if len(used) > 1 else (1.0, np.inf, 0.0)
         )
-    proportions.iloc[used], mass, value = found
+    shares[used], mass, value = found
+    proportions = pd.Series(shares, table.categories, name="proportion")
     concentration = (proportions * mass).fillna(0).rename("concentration")
     return Estimate(concentration, proportions, 1 / (1 + mass), value)

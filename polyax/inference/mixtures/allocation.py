@@ -62,8 +62,8 @@ def draw_labels(key: Key, state: State, data: Data, prior: Prior, power: Any = 1
 def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> State:
     """Draw each z_i in turn, with the weights and atoms integrated out (Neal 2000, algorithm 3).
 
-    Row i joins a cluster with weight (n⁻ − d) times its predictive density there, or the first empty
-    atom with weight θ + J⁻d times its prior predictive density.
+    Row i joins a cluster with weight (n⁻ − d) times its predictive density there, or the first
+    empty atom with weight θ + J⁻d times its prior predictive density.
     """
     family, rows, known = state.family(prior), data.chunk(0), data.known[0]
     process, urn = (

@@ -54,7 +54,7 @@ def draw_learnt(key: Key, state: State, data: Data, prior: Prior) -> State:
 
 
 def _by_metropolis(key: Key, state: State, data: Data, family: Any) -> Atoms:
-    """Walk each occupied atom's unconstrained parameters, and draw the empty atoms from the prior."""
+    """Walk each occupied atom's unconstrained parameters, and draw empty ones from the prior."""
     priors, size = family.priors(data.chunk(0).shape[1]), data.size
     transforms = {name: biject_to(law.support) for name, law in priors.items()}
 

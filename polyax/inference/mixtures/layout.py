@@ -39,7 +39,7 @@ class Data:
 
     chunks: Any
     known: AllLabels
-    num_classes: Int[Array, ""]
+    num_classes: Any
     num_rows: int = field(metadata={"static": True})
     size: int = field(metadata={"static": True})
     finite: bool = field(metadata={"static": True})
@@ -113,7 +113,7 @@ class State(NamedTuple):
 
 
 def row_order(known: Int[np.ndarray, " row"], dense: bool) -> Int[np.ndarray, " row"]:
-    """Shuffle a large table, so that its first rows are a fair sample with each known class in it."""
+    """Shuffle a large table, so that its first rows are a fair sample, with every known class."""
     if num_tracked(len(known), dense) == len(known):
         return np.arange(len(known))
     order = np.random.default_rng(0).permutation(len(known)).astype(np.int32)
@@ -121,13 +121,13 @@ def row_order(known: Int[np.ndarray, " row"], dense: bool) -> Int[np.ndarray, " 
     for place, first in enumerate(
         np.sort(labelled[np.unique(known[order[labelled]], return_index=True)[1]])
     ):
-        order[[place, first]] = order[[first, place]]
+        order[place], order[first] = order[first], order[place]
     return order
 
 
 def lay_out(
     table: Any, coding: Coding, known: np.ndarray, size: int, chunk: int | None
-) -> tuple[Any, np.ndarray]:
+) -> tuple[Any, Any]:
     """Give the chunks and their known labels. A ``chunk`` of None makes one of everything."""
     sample = coding.encode(table, np.arange(1))
     dense, count = isinstance(sample, Rows), len(known)

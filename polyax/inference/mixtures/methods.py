@@ -31,7 +31,7 @@ def _row_cost(model: Mixture, table: Any) -> float:
 
 
 def default_method(model: Mixture, table: Any) -> str:
-    """Collapse where that mixes better: on counts, on small tables, and under a Pitman-Yor prior."""
+    """Collapse where that mixes better: on counts, on small tables, and under Pitman-Yor."""
     rows = table.shape[0]
     small = (
         rows <= 200
@@ -81,7 +81,8 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
     if isinstance(settings, Collapsed):
         if not model.family.is_conjugate:
             raise ValueError(
-                f"{type(model.family).__name__} has no log_marginal to collapse with. Use method='gibbs'"
+                f"{type(model.family).__name__} has no log_marginal to collapse "
+                "with. Use method='gibbs'"
             )
     elif settings.chunks:
         chunk = settings.chunks.documents
@@ -100,7 +101,7 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
         size,
         finite,
         chunk is not None and not finite,
-    )  # type: ignore[arg-type]
+    )
     first = settings.initial_clusters or (size if finite else (size + classes) // 2)
     hyperparameters = traced(model.concentration), traced(model.stick_discount)
     return data, Prior(

@@ -105,7 +105,8 @@ def move_rare_rows(key: Key, state: State, data: Data, family: Any) -> State:
     """Propose to move a few rows to other atoms, each with the concentrations that only it needs.
 
     A category that none of an atom's rows has gets a tiny a_hk, which bars every row that has it.
-    So the move gives the new atom a fair a_hk, and the old atom a tiny one if no row is left with it.
+    So the move gives the new atom a fair a_hk, and the old atom a tiny one if no row is left with
+    it.
     """
     rows, known, (size, width) = (
         data.chunk(0),

@@ -200,7 +200,9 @@ def observe_sites(sites: dict[str, Any], model: Any, arguments: dict[str, Any]) 
         labels, logs = scores.argmax(axis=0), jax.nn.logsumexp(scores, axis=0)
     else:
         labels, logs = draw_from_scores(sites["rng_key"], scores, known)
-    rest = {name: sites[name] for name in ("concentration", "word_concentration") if name in sites}
+    rest: Variables = {
+        name: sites[name] for name in ("concentration", "word_concentration") if name in sites
+    }
     rest |= _atom_variables(jnp.log(sites["weights"]), sites["atoms"])
     return _observe(labels, jnp.zeros(len(scores)).at[labels].add(1), logs.mean(), rest)
 

@@ -37,7 +37,8 @@ def _rearranged(state: State, places: Array) -> State:
 def swap_labels(key: Key, state: State, data: Data, prior: Prior) -> State:
     """Redraw the order of all the clusters among the sticks.
 
-    While the last atom is empty, the truncated and the full process give labels the same probability.
+    While the last atom is empty, the truncated and the full process give labels the same
+    probability.
     """
     process = data.process(state.concentration, prior.discount)
     places, fits = process.draw_places(key, state.sizes, data.num_classes)
@@ -88,9 +89,9 @@ def _plan(
 
 
 def _split_gain(
-    family: Any, process: Process, sizes: Array, parts: Any, clusters: Array
+    family: Any, process: Process, sizes: Array, parts: Any, clusters: Any
 ) -> Float[Array, "..."]:
-    """Give the log posterior odds of two parts against their union, one of ``clusters`` clusters."""
+    """Give the log posterior odds of two parts against their union, one of ``clusters``."""
 
     def stacked(x: Array) -> Array:
         every = jnp.stack([x[0], x[1], x[0] + x[1], 0 * x[0]])
@@ -127,10 +128,10 @@ def _choose(
 
 
 def split_or_merge(key: Key, state: State, data: Data, prior: Prior, searching: Array) -> State:
-    """Propose to split one cluster or to merge two, by Metropolis-Hastings (after Jain and Neal 2004).
+    """Split one cluster or merge two, by Metropolis-Hastings (after Jain and Neal 2004).
 
-    Given the plan, rows choose their sides independently. While ``searching``, a merge takes a close
-    pair and is judged by their present atoms. That is not exact, but clears away duplicates.
+    Given the plan, rows choose their sides independently. While ``searching``, a merge takes a
+    close pair and is judged by their present atoms. That is not exact, but clears away duplicates.
     """
     keys, family, size = jax.random.split(key, 5), state.family(prior), data.size
     process = data.process(state.concentration, prior.discount)
@@ -152,7 +153,7 @@ def split_or_merge(key: Key, state: State, data: Data, prior: Prior, searching: 
                 odds
             )
             second = inside & jnp.where(split, drawn, labels == pair[1])
-            # The two sides have no names, so the same split could also be drawn the other way round.
+            # The two sides have no names, so a split could also be drawn the other way round.
             signed = jnp.where(second, odds, -odds)
             chances = jnp.where(inside, jax.nn.log_sigmoid(jnp.stack([signed, -signed])), 0).sum(
                 axis=1

@@ -35,7 +35,10 @@ PerToken = Int[Array, " token"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Data:
-    """The tokens in a line, with the missing words last. ``lanes`` holds the others for the search."""
+    """The tokens in a line, with the missing words last.
+
+    ``lanes`` holds the others for the search.
+    """
 
     documents: PerToken
     words: Int[Array, " seen"]
@@ -67,7 +70,9 @@ def _prepare(blocked: Method, model: Any, corpus: Corpus, settings: Collapsed) -
     rows = np.arange(len(corpus), dtype=np.int32)
     documents = np.r_[np.repeat(rows, corpus.lengths), np.repeat(rows, missing.astype(int))]
     words = np.repeat(corpus.counts.indices.astype(np.int32), corpus.counts.data)
-    return Data(*jax.device_put((documents, words)), lanes, settings.polya_gamma), prior
+    return Data(
+        jax.device_put(documents), jax.device_put(words), lanes, settings.polya_gamma
+    ), prior
 
 
 def count(labels: PerToken, words: PerToken, data: Data) -> Counts:
@@ -118,7 +123,7 @@ def draw_labels_in_turn(
 
 
 def _first_labels(key: Key, guess: Guess, data: Data) -> tuple[PerToken, PerToken, Counts]:
-    words = jnp.resize(data.words, len(data.documents))
+    words = jnp.resize(data.words, data.documents.shape)
     theta = guess.allocation.doc_topic + guess.doc_concentration
     phi = expected_topics(guess.allocation.word_topic, guess.word_concentration)
     tokens = data.documents, words, draw_uniform(key, words.shape)
