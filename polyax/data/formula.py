@@ -108,7 +108,7 @@ class Design:
             raise ValueError(
                 f"{[*single, *constant][0]!r} is the same in every row, so it can have no effect"
             )
-        self.is_indicator = np.isin(values, [0, 1]).all(axis=0)
+        self.is_indicator = np.asarray(np.isin(values, [0, 1]).all(axis=0))
         self.centre = np.r_[0, values[:, 1:].mean(axis=0)]
         self.scale = np.where(self.is_indicator, 1, 2 * values.std(axis=0))
         self.distinct, groups = np.unique(

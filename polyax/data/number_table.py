@@ -50,7 +50,7 @@ def as_number_table(
         data = data.to_frame()
     if not isinstance(data, pd.DataFrame):
         try:
-            values = np.ma.filled(np.ma.asarray(data, float), np.nan)
+            values: np.ndarray = np.ma.filled(np.ma.asarray(data, float), np.nan)
         except (TypeError, ValueError):
             raise TypeError(
                 f"expected a data frame or a dense array of numbers, not {data!r:.80}"

@@ -18,7 +18,7 @@ def product(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
-def evaluate(coefficients: list[float], x: Batch) -> Batch:
+def evaluate(coefficients: list, x: Batch) -> Batch:
     """Evaluate a polynomial by Estrin's scheme, whose steps overlap where Horner's would wait."""
     terms: list = coefficients
     while len(terms) > 1:

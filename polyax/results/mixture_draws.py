@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array, Float, Int
 
-from polyax.components import Multinomial
+from polyax.components import Multinomial, Rows
 from polyax.components.base import Atoms
 from polyax.data import CountTable
 from polyax.inference.mixtures.layout import process
@@ -46,6 +46,16 @@ def _redraw(
 def _scores(family: Any, log_weights: Array, atoms: Atoms, rows: Any, expected: bool) -> Array:
     scores = family.predictive(atoms, rows) if expected else family.scorer(atoms)(rows)
     return (scores + log_weights[:, None]).T
+
+
+@jax.jit
+def _prior_predictive(family: Any, rows: Rows) -> Float[Array, " row"]:
+    def of_row(row: Rows) -> Array:
+        alone = family.statistics(jax.tree.map(lambda x: x.astype(float), row))
+        logs = family.log_marginal(jax.tree.map(lambda x: jnp.stack([x, 0 * x]), alone))
+        return logs[0] - logs[1]
+
+    return jax.lax.map(of_row, rows)
 
 
 class MixtureDraws:
@@ -111,16 +121,26 @@ class MixtureDraws:
     ) -> Iterator[tuple[slice, int, Float[np.ndarray, "row atom"]]]:
         """Give log π_h k(y | θ_h) for some of the rows and one of the draws at a time.
 
-        For ``new`` rows of counts the weights and atoms are integrated out, as one draw of a sparse
-        Dirichlet gives nearly no chance to a word that its class has not used.
+        For ``new`` rows, what can be is integrated out: empty atoms, as few prior draws land near
+        an outlier, and all atoms of words, as one draw gives nearly no chance to an unused word.
         """
         count, size = table.shape[0], self.model.num_atoms
         expected = new and not self.stored and isinstance(self.coding.family, Multinomial)
         step = count if isinstance(table, CountTable) else max(1, 2**22 // (size * table.shape[1]))
         for part in (slice(start, start + step) for start in range(0, count, step)):
             rows = self.coding.encode(table, part)
-            for number in numbers:
-                parameters = self.parameters(number, expected)
+            fresh = None
+            if new and isinstance(rows, Rows) and self.coding.family.is_conjugate:
                 with jax.enable_x64(True):
-                    scores = np.asarray(_scores(self._family(number), *parameters, rows, expected))
+                    fresh = np.asarray(_prior_predictive(self._family(0), rows))[:, None]
+            for number in numbers:
+                log_weights, atoms = self.parameters(number, expected)
+                with jax.enable_x64(True):
+                    scores = np.asarray(
+                        _scores(self._family(number), log_weights, atoms, rows, expected)
+                    )
+                if fresh is not None:
+                    scores = np.where(
+                        self.arrays["sizes"][number] == 0, fresh + log_weights, scores
+                    )
                 yield part, number, scores - self.coding.log_scale

@@ -336,12 +336,9 @@ class MixtureFit(PointwiseFit):
         return self.predict_proba(data)[list(self.clusters)].idxmax(axis=1).rename("cluster")
 
     def _log_densities(
-        self, table: Any, numbers: np.ndarray, new: bool
+        self, table: Any, numbers: np.ndarray, new: bool, known: np.ndarray | None = None
     ) -> Float[np.ndarray, "sample row"]:
-        logs, known = (
-            np.zeros((len(numbers), table.shape[0])),
-            None if new else self.model.known(self.data).labels,
-        )
+        logs = np.zeros((len(numbers), table.shape[0]))
         for part, number, scores in self._draws.scores(table, numbers, new):
             total = special.logsumexp(scores, axis=1)
             if known is not None:
@@ -362,7 +359,8 @@ class MixtureFit(PointwiseFit):
         )
 
     def _pointwise(self) -> Iterator[np.ndarray]:
-        return iter(self._log_densities(self.data, np.arange(len(self._draws)), new=False))
+        known = self.model.known(self.data).labels
+        return iter(self._log_densities(self.data, np.arange(len(self._draws)), False, known))
 
     def density(self, points: Any = None, *, column: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """Give the posterior mean of the density at some points, with a central credible band.
@@ -386,7 +384,7 @@ class MixtureFit(PointwiseFit):
             table = match_columns(self.model, data, points)
             index, values = (
                 table.covariates.index,
-                np.exp(self._log_densities(table, self._affordable(table), new=True)),
+                np.exp(self._log_densities(table, self._affordable(table), new=False)),
             )
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         return pd.DataFrame({"mean": values.mean(axis=0), "lower": lower, "upper": upper}, index)
