@@ -93,8 +93,8 @@ def scaling() -> Iterator[dict]:
 _BAYESM = """y <- scale(as.matrix(read.csv("{path}")))
     d <- ncol(y); y <- y * sqrt(nrow(y) / (nrow(y) - 1)); set.seed(1)
     hyper <- list(alim = c(0.0999, 0.1001), nulim = log(c(2.999, 3.001)), vlim = c(0.2499, 0.2501))
-    prior <- list(lambda_hyper = hyper, Prioralpha = list(Istarmin = 1, Istarmax = 15, power = 2))
-    run <- list(R = 6000, keep = 1, nprint = 0, maxuniq = 200, SCALE = FALSE, gridsize = 2)
+    prior <- list(lambda_hyper = hyper, Prioralpha = list(Istarmin = 1, Istarmax = 20, power = 2))
+    run <- list(R = 6000, keep = 1, nprint = 0, maxuniq = 200, SCALE = FALSE)
     draws <- c(); seconds <- system.time(for (chain in 1:4) invisible(capture.output(
       draws <- c(draws, bayesm::rDPGibbs(prior, list(y = y), run)$Istardraw[-(1:500)])
     )))[["elapsed"]]
@@ -169,7 +169,7 @@ def twins(folder: Path) -> Iterator[dict]:
 
     seconds, *found = run_r(f"""x <- as.matrix(read.csv("{path}", row.names = 1))
         seconds <- system.time(fit <- DirichletMultinomial::dmn(x, 4, seed = 1))[["elapsed"]]
-        cat(seconds, sprintf("%.12g", c(fit@mixture$Weight / nrow(x), fit@fit$Estimate)))""")
+        cat(seconds, sprintf("%.12g", c(fit@mixture$Weight, fit@fit$Estimate)))""")
     yield show("Bioconductor", seconds, np.array(found[:4]), np.reshape(found[4:], (4, -1)))
     warnings.simplefilter("ignore", px.results.ConvergenceWarning)
     # Under this concentration the weights' mode is their maximum likelihood, as Bioconductor's is.

@@ -29,7 +29,7 @@ def stored(arrays: Arrays) -> Arrays:
         if array.size < 64:  # One more kernel to compile would cost more than it saves.
             return array
         outside = np.full(2, array.size)
-        return array.ravel().at[outside].set(0, mode="drop").reshape(array.shape)
+        return jnp.ravel(array).at[outside].set(0, mode="drop").reshape(array.shape)
 
     return jax.tree.map(store, arrays) if jax.default_backend() == "cpu" else arrays
 

@@ -48,11 +48,10 @@ class Process(NamedTuple):
         return gammaln(jnp.maximum(sizes, 1) - self.discount) - gammaln(1.0 - self.discount)
 
     def log_partition(self, sizes: Sizes) -> Float[Array, ""]:
-        """Give the log-probability of a partition with these sizes, in any order."""
+        """Give the log-probability of a partition with these sizes, but for its `log_block` factors."""
         j = jnp.arange(1, len(sizes))
         opened = jnp.where(j < (sizes > 0).sum(), jnp.log(self.opening(j)), 0).sum()
-        blocks = log_rising(jnp.asarray(1.0 - self.discount), jnp.maximum(sizes - 1, 0)).sum()
-        return opened + blocks - log_rising(self.strength + 1, sizes.sum() - 1)
+        return opened - log_rising(self.strength + 1, sizes.sum() - 1)
 
     def _sticks(self, sizes: Sizes, num_pinned: Array) -> tuple[Array, Array, Array, Array]:
         """Give each stick's two prior shapes, and what the sizes add to each."""

@@ -71,7 +71,6 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
         family.urn(state.statistics, rows),
     )
     slots, uniforms = jnp.arange(data.size), draw_uniform(key, known.shape)
-    free, count = jnp.argsort(known >= 0, stable=True), (known < 0).sum()
     log_join = (
         jnp.log(jnp.arange(data.num_rows + 1.0).at[0].set(jnp.inf) - process.discount)
         .at[0]
@@ -83,9 +82,9 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
     def first_empty(sizes: Array) -> tuple[Array, Array]:
         return jnp.where(sizes == 0, slots, data.size).min(), (sizes > 0).sum()
 
-    def step(turn: Array, carry: tuple) -> tuple:
+    def step(i: Array, carry: tuple) -> tuple:
         labels, sizes, cache, (empty, clusters), score = carry
-        i = free[turn]
+        i = data.unknown[i]
         old = labels[i]
         # A row on its own may stay, which stands for opening a cluster.
         alone = sizes[old] == 1
@@ -106,10 +105,11 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
         moved = lax.fori_loop(0, 2 * (new != old), move, (sizes, cache, (empty, clusters)))
         return labels.at[i].set(new), *moved, score + total
 
-    sizes = state.sizes.astype(int)
-    labels, *_, score = lax.fori_loop(
-        0, count, step, (state.labels[0], sizes, urn.cache, first_empty(sizes), 0.0)
-    )
+    sizes, count = state.sizes.astype(int), len(data.unknown)
+    start = state.labels[0], sizes, urn.cache, first_empty(sizes), 0.0
+    labels, *_, score = lax.fori_loop(0, count, step, start) if count else start
     sizes, statistics = tally(family, rows, labels, data.size)
-    score = jnp.where(count > 0, score / count - jnp.log(process.strength + data.num_rows - 1), 0)
+    score = jnp.where(
+        count > 0, score / max(count, 1) - jnp.log(process.strength + data.num_rows - 1), 0
+    )
     return state._replace(labels=labels[None], sizes=sizes, statistics=statistics, score=score)

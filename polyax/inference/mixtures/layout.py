@@ -31,6 +31,8 @@ class Data:
         The encoded rows, with a leading axis of chunks. Sparse rows make one chunk.
     known
         A row's class, −1 if that is unknown, or ``size`` for padding.
+    unknown
+        For the urn, the rows whose class is unknown.
     size
         The number of atoms.
     ordered
@@ -39,6 +41,7 @@ class Data:
 
     chunks: Any
     known: AllLabels
+    unknown: Any
     num_classes: Any
     num_rows: int = field(metadata={"static": True})
     size: int = field(metadata={"static": True})

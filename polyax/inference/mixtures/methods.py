@@ -69,7 +69,7 @@ def collapsed_schedule(model: Mixture, table: Any) -> Schedule:
     if isinstance(table, CountTable):
         # The cost of counts grows with the atoms, which for short texts are many.
         work = work * max(1, model.num_atoms / 128) + model.num_atoms * table.shape[1] / 2
-    sweeps = np.clip(1e8 / work, 100, 10_000)
+    sweeps = np.clip(7e7 / work, 100, 8000)
     # With every label known, only hyperparameters move, and they settle at once.
     num_warmup = 20 if model.known(table).labels.min() >= 0 else int(np.clip(sweeps, 100, 500))
     return _schedule(model, table, sweeps, num_warmup)
@@ -96,6 +96,7 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
     data = Data(
         chunks,
         labels,
+        np.flatnonzero(labels < 0) if chunk is None else None,
         np.array(classes),
         table.shape[0],
         size,

@@ -77,11 +77,10 @@ def draw_concentration(key: Key, state: State, data: Data, prior: Prior) -> Stat
 
     def log_likelihood(alpha: Array) -> Array:
         process = data.process(alpha, prior.discount)
-        return (
-            process.log_labels(state.sizes, data.num_classes)
-            if data.ordered
-            else process.log_partition(state.sizes)
-        )
+        if data.ordered:
+            return process.log_labels(state.sizes, data.num_classes)
+        blocks = process.log_block(state.sizes).sum() if data.finite else 0
+        return process.log_partition(state.sizes) + blocks
 
     alpha, now = state.concentration, log_likelihood(state.concentration)
     new = slice_positive(
@@ -101,10 +100,12 @@ def move_partition(key: Key, state: State, data: Data, prior: Prior, index: Inde
     if data.ordered:
         state = swap_labels(keys[0], state, data, prior)
     if prior.family.is_conjugate and data.size > 1:
-        # A split or merge costs about as much as the rest of a sweep.
+        # A split or merge costs about a sweep. On a table, the urn seldom needs one.
+        dense = isinstance(data.chunks, Rows)
+        due = index % (9 if dense and not state.atoms else 3) == 0
         state = lax.fori_loop(
             0,
-            jnp.where(searching, 3 if isinstance(data.chunks, Rows) else 1, index % 3 == 0),
+            jnp.where(searching, 3 if dense else 1, due),
             lambda i, state: split_or_merge(
                 jax.random.fold_in(keys[1], i), state, data, prior, searching
             ),

@@ -123,7 +123,9 @@ def _choose(
         draws = lax.cond(searching & ~split, closeness, lambda: draws)
     second = draws.at[first].set(-jnp.inf).argmax()
     return split, jnp.where(
-        split, jnp.array([first, occupied.argmin()]), jnp.sort(jnp.array([first, second]))
+        split,
+        jnp.array([first, occupied.argmin()]),
+        jnp.array([jnp.minimum(first, second), jnp.maximum(first, second)]),
     )
 
 
