@@ -57,7 +57,7 @@ def _cluster(tool: str, rows: int, start: int) -> dict:
         return fit.labels, "warned" if fit.problems() else "passed", rate
 
     seconds, (labels, checks, rate) = timed(by_peer if tool == "scikit-learn" else by_polyax)
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     from sklearn.metrics import adjusted_rand_score
 
     found = {
@@ -86,7 +86,7 @@ def cold() -> Iterator[dict]:
 
 
 def scaling() -> Iterator[dict]:
-    for rows in (2_500_000, 10_000_000):
+    for rows in (1_000_000, 10_000_000):
         yield {"rows": f"{rows:,}"} | _in_process("polyax", rows, 0)
 
 

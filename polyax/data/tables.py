@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -21,16 +22,18 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
         header = re.sub(r'"[^"]*"', "", start.lstrip().partition("\n")[0])
         separator = max(",;\t", key=header.count)
         decimal = "," if separator == ";" and re.search(r"\d,\d", start) else "."
-        table = pd.read_csv(
-            path, sep=separator, decimal=decimal, skipinitialspace=True, low_memory=False
-        )
+        read = partial(pd.read_csv, path, sep=separator, skipinitialspace=True, low_memory=False)
+        table = read(decimal=decimal)
     except ValueError as error:
         raise ValueError(
             f"{path} is not a UTF-8 table with a header on its first line: {error}"
         ) from None
     if not isinstance(table.index, pd.RangeIndex):
         raise ValueError(f"{path}: the rows have more fields than the header on its first line")
-    table = table.rename(columns=str.strip).dropna(how="all").reset_index(drop=True)
+    if table.isna().all(axis=1).any():
+        # A row of NA is missing data, which a model must refuse, and not a blank row.
+        table = table[read(dtype=str, keep_default_na=False).fillna("").ne("").any(axis=1)]
+    table = table.rename(columns=str.strip).reset_index(drop=True)
     unnamed = table.columns.str.fullmatch(r"Unnamed: \d+") & table.isna().all()
     if (table.columns[~unnamed][1:].str.fullmatch(r"Unnamed: \d+")).any():
         raise ValueError(f"{path}: the first line must name every column but the first")

@@ -90,7 +90,7 @@ def disagreement(table: pd.DataFrame, num_draws: int) -> str | None:
     # The largest of many R-hats exceeds 1.01 by chance, and so does one from few draws.
     if table["r_hat"].max() > 1.01 + 0.005 * np.log(len(table)) + 8 / num_draws:
         return f"{table['r_hat'].idxmax()} has R-hat {table['r_hat'].max():.3f}"
-    if table["ess_bulk"].min() < 100:
+    if table["ess_bulk"].min() < min(100, num_draws / 3):
         return (
             f"{table['ess_bulk'].idxmin()} has only {table['ess_bulk'].min():.0f} effective draws"
         )

@@ -174,7 +174,7 @@ class MixtureFit(PointwiseFit):
     @cached_property
     def _assignment(self) -> tuple[Int[np.ndarray, " row"], Float[np.ndarray, " row"]]:
         draws, known = self._draws, self.model.known(self.data).labels
-        labels, chance = np.zeros(len(known), np.int32), np.ones(len(known))
+        labels, chance = np.zeros(len(known), np.int32), np.ones(len(known), np.float32)
         if len(draws.tracked) < len(known):
             for part, chances in self._chances(self.data, new=False):
                 labels[part], chance[part] = chances.argmax(axis=1), chances.max(axis=1)
@@ -185,7 +185,8 @@ class MixtureFit(PointwiseFit):
             self._partition,
             sum(stays) / len(self._sample),
         )
-        return np.where(known < 0, labels, known), np.where(known < 0, 1 - chance, 0).clip(0, 1)
+        labels[known >= 0], chance[known >= 0] = known[known >= 0], 1
+        return labels, np.maximum(1 - chance, 0)
 
     @property
     def labels(self) -> pd.Series:

@@ -57,3 +57,14 @@ def test_a_bad_config_is_refused_before_any_data_are_read(text, message, tmp_pat
     (tmp_path / "bad.toml").write_text(text)
     with pytest.raises(ValueError, match=f"bad.toml: .*{message}"):
         read_job(tmp_path / "bad.toml")
+
+
+def test_a_config_can_name_a_table_and_a_component(tmp_path):
+    (tmp_path / "x.csv").write_text("site;a;b\nx;1;0\ny;4;2\n")
+    (tmp_path / "job.toml").write_text(
+        '[model]\nname = "FiniteMixture"\nnum_components = 2\ncolumns = ["b"]\n'
+        'component = { name = "Poisson" }\n[data]\npath = "x.csv"\n'
+    )
+    job = read_job(tmp_path / "job.toml")
+    assert job.model == px.models.FiniteMixture(2, columns=["b"], component=px.components.Poisson())
+    assert job.model.read(job.data).values.tolist() == [[0], [2]]

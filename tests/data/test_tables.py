@@ -37,6 +37,11 @@ def test_a_file_without_a_readable_header_is_refused(text, tmp_path):
         read_table(tmp_path / "x.csv")
 
 
+def test_a_row_of_missing_values_is_not_taken_for_a_blank_one(tmp_path):
+    (tmp_path / "x.csv").write_text("a,b\n1,2\n,\nNA,NA\n")
+    assert read_table(tmp_path / "x.csv").isna().sum(axis=1).tolist() == [0, 2]
+
+
 def test_every_form_of_table_gives_the_same_counts():
     expected = FRAME[[*"abc"]]
     forms = [

@@ -3,9 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from polyax.inference import driver
+from polyax.api import REGISTRY
+from polyax.inference import Gibbs, driver
 from polyax.inference.driver import run_chains
 from polyax.inference.sampler import Observation, Sampler, Schedule, Search
+from tests.correctness.cases import CASES
 
 # Its state counts heuristic sweeps in thousandths, and exact ones in units of the prior.
 COUNTER = Sampler(
@@ -44,21 +46,27 @@ def test_a_failing_chain_stops_the_others_and_its_error_is_the_one_raised():
     assert sum(calls) < 10**9
 
 
-@pytest.mark.parametrize("name", ["LDA", "CTM"])
-def test_sweeps_lower_for_a_gpu(name, planted, monkeypatch):
-    import polyax as px
-    from polyax.api import REGISTRY
+def test_chains_that_pause_after_warm_up_go_on_to_the_same_draws():
+    noisy = COUNTER._replace(sweep=lambda key, state, *_: state + jax.random.uniform(key))
+    arguments = noisy, None, [1.0, 1.0], Schedule(10, 5, num_heuristic=4, num_snapshots=1), 3
+    resumed = run_chains(*arguments, resume=run_chains(*arguments, warm_up_only=True))
+    np.testing.assert_equal(resumed, run_chains(*arguments))
 
+
+@pytest.mark.parametrize("name", ["LDA", "CTM", "DMRegression, sparse", "LogisticNormalCounts",
+"DPMixture", "DMMixture"]) def test_sweeps_lower_for_a_gpu(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    model = getattr(px.models, name)(30).resolve(planted.corpus)
+    table = CASES[name].model.read(CASES[name].data)
+    model = CASES[name].model.resolve(table)
     sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
 
     def one_sweep(key, data, prior):
-        state = sampler.init(key, sampler.search.start(key, data, prior), data, prior)
-        return sampler.sweep(key, state, data, prior, 0)
+        guess = sampler.search and sampler.search.start(key, data, prior)
+        return sampler.sweep(key, sampler.init(key, guess, data, prior), data, prior, jnp.array(0))
 
-    data, prior = prepare(model, planted.corpus, px.inference.Gibbs())
-    traced = jax.jit(one_sweep).trace(jax.random.key(0, impl="philox4x32"), data, prior)
-    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    data, prior = prepare(model, table, Gibbs())
+    with jax.enable_x64("Mixture" in name):
+        traced = jax.jit(one_sweep).trace(jax.random.key(0, impl="philox4x32"), data, prior)
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "lapack" not in text
     assert "callback" not in text
