@@ -116,6 +116,13 @@ class MixtureDraws:
                 _redraw(number, given, self.rows, self.model.fixed_size, self.ordered, expected)
             )
 
+    def _class_means(self) -> tuple[Any, dict[str, Any]] | None:
+        """Give the mean weights and atoms, if they were kept and each is a known class."""
+        if not self.stored or self.num_classes < self.model.num_atoms:
+            return None
+        atoms = {name: self.arrays[f"atoms.{name}"].mean(axis=0) for name in self.parameters(0)[1]}
+        return np.log(np.exp(self.arrays["log_weights"]).mean(axis=0)), atoms
+
     def scores(
         self, table: Any, numbers: np.ndarray, new: bool
     ) -> Iterator[tuple[slice, int, Float[np.ndarray, "row atom"]]]:
@@ -123,9 +130,11 @@ class MixtureDraws:
 
         For ``new`` rows, what can be is integrated out: empty atoms, as few prior draws land near
         an outlier, and all atoms of words, as one draw gives nearly no chance to an unused word.
+        Classes that cannot be integrated use their means.
         """
         count, size = table.shape[0], self.model.num_atoms
         expected = new and not self.stored and isinstance(self.coding.family, Multinomial)
+        means = self._class_means() if new and isinstance(table, CountTable) else None
         step = count if isinstance(table, CountTable) else max(1, 2**22 // (size * table.shape[1]))
         for part in (slice(start, start + step) for start in range(0, count, step)):
             rows = self.coding.encode(table, part)
@@ -134,7 +143,7 @@ class MixtureDraws:
                 with jax.enable_x64(True):
                     fresh = np.asarray(_prior_predictive(self._family(0), rows))[:, None]
             for number in numbers:
-                log_weights, atoms = self.parameters(number, expected)
+                log_weights, atoms = means or self.parameters(number, expected)
                 with jax.enable_x64(True):
                     scores = np.asarray(
                         _scores(self._family(number), log_weights, atoms, rows, expected)

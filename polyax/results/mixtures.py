@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from polyax.inference.mixtures.layout import row_order
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
-from polyax.results.diagnostics import ConvergenceWarning, check_prob
+from polyax.results.diagnostics import ConvergenceWarning, check_prob, find_drift
 from polyax.results.fit import PointwiseFit, check_numbers, label, some
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.new_rows import match_columns
@@ -36,8 +35,6 @@ class MixtureFit(PointwiseFit):
     The posterior holds only what does not depend on how clusters are numbered. The group
     ``allocation`` holds each draw's labels and, where needed, its weights and atoms.
     """
-
-    monitored: ClassVar = MappingProxyType({"row_log_probability": 0.05})
 
     @classmethod
     def groups(
@@ -81,6 +78,12 @@ class MixtureFit(PointwiseFit):
     def _comparable(self) -> xr.Dataset:
         """Among many rows, clusters of one or two come and go slowly, and matter little."""
         return self.posterior.drop_vars(["num_clusters"] * (self.data.shape[0] > 2000))
+
+    def drift(self) -> pd.DataFrame:
+        """A row of counts may drift by a little for each of its entries."""
+        data = self.data
+        entries = data.counts.nnz / len(data) if isinstance(data, CountTable) else 0
+        return find_drift(self.posterior, {"row_log_probability": max(0.05, 0.02 * entries)})
 
     @property
     def _chains_may_differ(self) -> bool:
@@ -164,12 +167,15 @@ class MixtureFit(PointwiseFit):
     ) -> Iterator[tuple[slice, Float[np.ndarray, "row cluster"]]]:
         """Give each row's probability of each cluster, for some of the rows at a time."""
         numbers = self._affordable(table)
-        matches, total = {number: self._match(number)[0] for number in numbers}, np.zeros(())
+        matches, sums = {number: self._match(number)[0] for number in numbers}, np.zeros(())
         for part, number, scores in self._draws.scores(table, numbers, new):
-            chances = special.softmax(scores, axis=1)[:, matches[number]] * (matches[number] >= 0)
-            total = chances if number == numbers[0] else total + chances
+            total = special.logsumexp(scores, axis=1, keepdims=True)
+            logs = np.c_[np.where(matches[number] >= 0, scores[:, matches[number]], -np.inf), total]
+            # A new row is evidence on the draws. They have already seen a fitted one.
+            logs = logs if new else logs - total
+            sums = logs if number == numbers[0] else np.logaddexp(sums, logs)
             if number == numbers[-1]:
-                yield part, total / len(numbers)
+                yield part, np.exp(sums[:, :-1] - sums[:, -1:])
 
     @cached_property
     def _assignment(self) -> tuple[Int[np.ndarray, " row"], Float[np.ndarray, " row"]]:
