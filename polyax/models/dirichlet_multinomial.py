@@ -200,12 +200,15 @@ class DMRegression(CountRegression):
         coefficients = jnp.zeros((terms + 1, num_categories))
         coefficients = coefficients.at[0].set(numpyro.sample("intercepts", each.to_event()))
         if terms:
-            scores = numpyro.sample("scores", dist.Normal().expand([terms, len(free)]).to_event())
+            each = dist.Normal(0, self.effect_scale).expand([terms, len(free)])
+            scores = numpyro.sample("scores", each.to_event())
             if self.sparse:
                 chance: Any = self.inclusion_prior
                 chance = chance.expand([terms]) if is_learnt(chance) else chance
                 chance = declare("inclusion_probability", chance, terms)
-                scores = spike_and_slab(scores, chance[:, None])
-            coefficients = coefficients.at[1:, free].set(self.effect_scale * scores)
+                scores = self.effect_scale * spike_and_slab(
+                    scores / self.effect_scale, chance[:, None]
+                )
+            coefficients = coefficients.at[1:, free].set(scores)
         numpyro.deterministic("coefficients", coefficients)
         _observe(jnp.exp(product(design, coefficients)), groups, totals, counts)

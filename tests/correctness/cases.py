@@ -159,7 +159,7 @@ CASES = {
         (dm_counts, "draw_evidence", tables_off_by_one),
     ),
     "DMRegression": Case(
-        px.models.DMRegression("~ x + g", effect_scale=1.0, intercept_scale=1.0),
+        px.models.DMRegression("~ x + g", effect_scale=0.8, intercept_scale=1.0),
         count_models.dm_regression_joint,
         count_models.TABLE,
         count_models.by_nuts,

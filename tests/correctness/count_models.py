@@ -90,7 +90,10 @@ def dm_regression_joint(model):
         if model.sparse:
             tail = ndtr(-abs(scores)) * state.inclusion_probability[:, None]
             scores = -jnp.sign(scores) * ndtri(tail)
-        new = state._asdict() | {"intercepts": state.coefficients[0], "scores": scores}
+        new = state._asdict() | {
+            "intercepts": state.coefficients[0],
+            "scores": model.effect_scale * scores,
+        }
         return {name: x for name, x in new.items() if name in sites}
 
     def statistics(sites):

@@ -56,6 +56,14 @@ def test_map_is_the_mode_of_the_unconstrained_coordinates():
         px.fit(MODEL, X, method="map", num_warmup=3)
 
 
+def test_the_mode_under_flat_priors_is_each_groups_maximum_likelihood():
+    table = pd.DataFrame(X, columns=[*"abc"]).assign(late=np.arange(80) >= 40)
+    flat = px.models.DMRegression("~ late", effect_scale=1e3, intercept_scale=1e3)
+    coefficients = px.fit(flat, table, method="map").posterior["coefficients"].values[0, 0]
+    expected = [fit_dirichlet_multinomial(x).concentration for x in (X[:40], X[40:])]
+    np.testing.assert_allclose(np.exp(coefficients.cumsum(axis=0)), expected, rtol=0.01)
+
+
 def test_svi_finds_the_centre_and_says_that_it_is_an_approximation():
     exact, fit = (px.fit(MODEL, X, method=method) for method in ("gibbs", SVI(learning_rate=0.03)))
     exact, got = (np.log(x.posterior["concentration"].values) for x in (exact, fit))

@@ -53,8 +53,10 @@ def test_chains_that_pause_after_warm_up_go_on_to_the_same_draws():
     np.testing.assert_equal(resumed, run_chains(*arguments))
 
 
-@pytest.mark.parametrize("name", ["LDA", "CTM", "DMRegression, sparse", "LogisticNormalCounts",
-"DPMixture", "DMMixture"]) def test_sweeps_lower_for_a_gpu(name, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["LDA", "CTM", "DMRegression, sparse", "LogisticNormalCounts", "DPMixture", "DMMixture"]
+)
+def test_sweeps_lower_for_a_gpu(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     table = CASES[name].model.read(CASES[name].data)
     model = CASES[name].model.resolve(table)

@@ -48,7 +48,7 @@ class Process(NamedTuple):
         return gammaln(jnp.maximum(sizes, 1) - self.discount) - gammaln(1.0 - self.discount)
 
     def log_partition(self, sizes: Sizes) -> Float[Array, ""]:
-        """Give the log-probability of a partition with these sizes, less its `log_block` factors."""
+        """Give the log-probability of a partition of these sizes, less its `log_block` factors."""
         j = jnp.arange(1, len(sizes))
         opened = jnp.where(j < (sizes > 0).sum(), jnp.log(self.opening(j)), 0).sum()
         return opened - log_rising(self.strength + 1, sizes.sum() - 1)
