@@ -22,7 +22,9 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
         header = re.sub(r'"[^"]*"', "", start.lstrip().partition("\n")[0])
         separator = max(",;\t", key=header.count)
         decimal = "," if separator == ";" and re.search(r"\d,\d", start) else "."
-        read = partial(pd.read_csv, path, sep=separator, skipinitialspace=True, low_memory=False)
+        read: Any = partial(
+            pd.read_csv, path, sep=separator, skipinitialspace=True, low_memory=False
+        )
         table = read(decimal=decimal)
     except ValueError as error:
         raise ValueError(
