@@ -13,6 +13,16 @@ from polyax.data.corpus import Corpus
 from polyax.data.tables import describe_cell, numeric_columns, with_row_names
 
 
+def _aligned(covariates: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """Match rows by name. Rows that have only numbers, and other ones, go by position."""
+    if covariates.index.equals(index):
+        return covariates
+    lacking = index.difference(covariates.index)
+    if len(lacking) and "i" not in (index.dtype.kind, covariates.index.dtype.kind):
+        raise ValueError(f"the covariates have no row named {lacking[0]!r}")
+    return covariates if len(lacking) else covariates.loc[index]
+
+
 class CountTable:
     """Counts by row and category. Empty rows and unused categories are kept.
 
@@ -23,7 +33,8 @@ class CountTable:
     categories
         A name for each column. Without it, they go by their numbers.
     covariates
-        A row for each row of counts, in the same order. Its index names the rows in results.
+        A row for each row of counts: by name if both are frames with names, and otherwise in
+        order. Its index names the rows in results.
 
     Examples
     --------
@@ -38,14 +49,8 @@ class CountTable:
         covariates: pd.DataFrame | None = None,
     ) -> None:
         if isinstance(counts, pd.DataFrame):
-            if covariates is not None and set(covariates.index) == set(counts.index):
-                covariates = (
-                    covariates
-                    if covariates.index.equals(counts.index)
-                    else covariates.loc[counts.index]
-                )
             categories = counts.columns if categories is None else categories
-            covariates = counts[[]] if covariates is None else covariates
+            covariates = counts[[]] if covariates is None else _aligned(covariates, counts.index)
             counts = counts.to_numpy(float, na_value=np.nan)
         entries = matrix_entries(counts)
         rows, size = entries.shape

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from polyax.data.tables import check_complete, check_not_mistyped
+from polyax.data.tables import check_complete, check_not_mistyped, check_spelling
 from polyax.priors.spec import check_names
 
 # formulaic evaluates Python, and a saved fit holds its formula. So only these may be called.
@@ -122,6 +122,7 @@ class Design:
         _, _, covariates, bare = parse(self.formula)
         check_names(sorted(covariates), map(str, table.columns), f"column in {self.formula!r}:")
         check_not_mistyped(table, bare)
+        check_spelling(table, bare)
         check_complete(table, covariates)
         used = table[sorted(covariates)].reset_index(drop=True)
         for name in used.select_dtypes("category"):

@@ -112,11 +112,26 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
         )
         if numbers.notna().sum() > column.notna().sum() / 2:
             odd = pd.to_numeric(text, errors="coerce").isna() & column.notna()
-            row = int(np.argmax(odd))
+            row = int(np.argmax(odd if odd.any() else text.str.contains(".", regex=False)))
             raise ValueError(
                 f"{describe_cell(table, row, name)} holds the text "
                 f"{column.iloc[row]!r}, in a column "
                 "of numbers. Correct it or, if these are labels, make the column categorical"
+            )
+
+
+def check_spelling(table: pd.DataFrame, names: Iterable) -> None:
+    """Refuse levels that differ only in case, spacing, a final stop or Unicode's form."""
+    for name in names:
+        if not pd.api.types.is_string_dtype(table[name].dtype):
+            continue
+        levels = pd.Series(table[name].dropna().unique()).astype(str)
+        plain = levels.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+        if plain.duplicated().any():
+            alike = levels[plain == plain[plain.duplicated()].iloc[0]].tolist()
+            raise ValueError(
+                f"column {name!r} has the levels {alike!a}. Spell them alike or, if they do "
+                "differ, make the column categorical"
             )
 
 

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import pandas as pd
+
 from polyax.data import CountTable, as_count_table
 from polyax.data.formula import Design, parse
 from polyax.data.tables import column_names
 from polyax.models.base import Model
 from polyax.priors.hyperparameters import check_scale
 from polyax.priors.record import prior
+from polyax.priors.spec import check_names
 
 # The samplers hold a few arrays with a cell for each distinct row of covariates and each category.
 MAX_CELLS = 200_000_000
@@ -60,6 +63,8 @@ class CountRegression(CountModel):
 
     def read(self, data: Any) -> CountTable:
         formula = parse(self.formula)
+        if isinstance(data, pd.DataFrame):
+            check_names(sorted(formula.covariates), data.columns, f"column in {self.formula!r}:")
         return as_count_table(data, self.columns or formula.responses or None, formula.covariates)
 
     def design(self, data: Any) -> Design:

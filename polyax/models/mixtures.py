@@ -16,7 +16,7 @@ from numpyro import distributions as dist
 from polyax.components import Component, Gaussian, Multinomial, OverdispersedMultinomial
 from polyax.components.base import Coding
 from polyax.data import CountTable
-from polyax.data.tables import column_names
+from polyax.data.tables import check_spelling, column_names
 from polyax.distributions import GeneralizedDirichlet, StickBreaking
 from polyax.distributions.stick_breaking import check_discount
 from polyax.models.base import Model
@@ -107,6 +107,7 @@ class Mixture(Model):
         if self.labels is None:
             return Known(pd.Index([]), np.broadcast_to(np.int32(-1), table.shape[:1]))
         check_names([self.labels], map(str, table.covariates.columns), "column of labels")
+        check_spelling(table.covariates, [self.labels])
         labels, classes = pd.factorize(table.covariates[self.labels].replace("", None), sort=True)
         return Known(pd.Index(np.asarray(classes)), labels.astype(np.int32))
 
@@ -189,7 +190,7 @@ class Mixture(Model):
         if num_classes and not self.fixed_size and y is not None:
             # Any atoms could hold the known classes. Summing over which divides by their sticks.
             left = jnp.cumsum(weights[::-1])[::-1]
-            numpyro.factor("classes", jnp.log(left / weights)[:num_classes].sum())
+            numpyro.factor("classes", (jnp.log(left) - jnp.log(weights))[:num_classes].sum())
         atoms = family.declare(num_atoms, width, given)
         with numpyro.plate("row", len(known)):
             if y is None:

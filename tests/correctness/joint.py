@@ -5,6 +5,7 @@ with the production sweep. A right sampler leaves every statistic's distribution
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -50,8 +51,9 @@ def largest_z_scores(model, build, planted):
     module, name, spoil = planted
     right, switch = getattr(module, name), []
 
-    def either(*arguments):
-        return jax.lax.cond(switch[-1], lambda: spoil(right)(*arguments), lambda: right(*arguments))
+    def either(*arguments, **options):
+        spoilt, plain = (partial(f, *arguments, **options) for f in (spoil(right), right))
+        return jax.lax.cond(switch[-1], lambda: spoilt(), lambda: plain())
 
     with jax.enable_x64(build(model).x64), mock.patch.object(module, name, either):
         return _largest_z_scores(model, build(model), switch)

@@ -73,7 +73,7 @@ ROWS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*divergence")
+@pytest.mark.filterwarnings("ignore:[0-9] draws followed a divergence")
 @pytest.mark.parametrize(("model", "data", "method"), ROWS.values(), ids=ROWS)
 def test_each_pair_of_rows_shares_a_cluster_as_often_as_it_should(model, data, method):
     fit = px.fit(

@@ -55,6 +55,8 @@ def test_every_form_of_table_gives_the_same_counts():
         assert (table.counts.toarray() == expected.to_numpy()).all()
         assert list(table.categories) == [*"abc"]
     assert list(forms[0].covariates.index) == [*"xyz"]
+    with pytest.raises(ValueError, match="no row named 'z'"):
+        CountTable(expected.set_axis([*"xyz"]), covariates=FRAME.set_axis([*"xyw"]))
     assert list(forms[-1].covariates["dose"]) == list(FRAME["dose"])
 
 
@@ -79,6 +81,8 @@ COUNTS = FRAME.drop(columns="dose")
         (DMRegression("~ dose"), FRAME.assign(dose=["0,5", "1,5", "4"]), "holds the text '0,5'"),
         (DMRegression("~ log(dose)"), FRAME.assign(dose=[1, 0, 2]), r"row 1 \(y\), column 'log"),
         (DMRegression("~ dose"), FRAME.assign(dose="high"), "same in every row"),
+        (DMRegression("~ dose"), FRAME.assign(dose=["low", "high", "Low"]), "'low', 'Low'"),
+        (DMRegression("~ dose"), FRAME.rename(columns=str.upper), "did you mean 'DOSE'"),
         (DMRegression("~ dose", reference="A"), FRAME, "did you mean 'a'"),
         (LogisticNormalCounts(), np.ones((1, 1001)), "at most 1,000 categories"),
     ],

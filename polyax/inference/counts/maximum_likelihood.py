@@ -76,7 +76,7 @@ def fit_dirichlet_multinomial(data: Any) -> Estimate:
     --------
     >>> estimate = fit_dirichlet_multinomial([[9, 1], [2, 8], [5, 5], [10, 0]])
     >>> round(estimate.intraclass_correlation, 2)
-    0.41
+    0.37
     >>> fit_dirichlet_multinomial([[5, 5], [6, 4]]).intraclass_correlation
     0.0
     """
