@@ -1,3 +1,5 @@
+import warnings
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -190,6 +192,17 @@ def test_community_types_are_found_and_a_mode_can_start_from_them():
     )
     with pytest.raises(ValueError, match="same model"):
         px.fit(DMMixture(3), counts, method="map", init=fit)
+
+
+def test_the_bursty_classifier_predicts_with_its_mean_concentrations():
+    train, test = documents(90, 40, 1), documents(30, 40, 2)
+    with warnings.catch_warnings(action="ignore", category=px.results.ConvergenceWarning):
+        fit = px.fit(DMMixture(3, labels="kind"), train, num_chains=1, num_samples=100)
+    assert (fit.predict(test) == test.metadata["kind"]).all()
+    a = fit.cluster_parameters["atom_concentration"].mean("sample").values
+    weights = fit.cluster_parameters["weight"].mean("sample").values
+    logs = stats.dirichlet_multinomial.logpmf(test.counts[[0]].toarray(), a, 40)
+    assert fit.log_predictive(test)[0] == pytest.approx(special.logsumexp(logs, b=weights))
 
 
 def test_the_partition_found_has_the_least_variation_of_information():
