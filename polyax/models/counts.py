@@ -77,3 +77,13 @@ class CountRegression(CountModel):
                 f"categories may be at most {MAX_CELLS:,}"
             )
         return design
+
+    def _design_arguments(self, table: CountTable) -> dict[str, Any]:
+        """Give the arguments that every regression's program takes."""
+        design = self.design(table)
+        return {
+            "totals": table.totals,
+            "design": design.distinct,
+            "groups": design.groups,
+            "num_categories": table.shape[1],
+        }

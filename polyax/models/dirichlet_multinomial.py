@@ -172,15 +172,8 @@ class DMRegression(CountRegression):
 
     def arguments(self, data: Any) -> dict[str, Any]:
         table = self.read(data)
-        design = self.design(table)
-        return {
-            "totals": table.totals,
-            "design": design.distinct,
-            "groups": design.groups,
-            "free": np.flatnonzero(table.categories != self.reference),
-            "num_categories": table.shape[1],
-            "counts": cheapest_form(table),
-        }
+        free = np.flatnonzero(table.categories != self.reference)
+        return self._design_arguments(table) | {"free": free, "counts": cheapest_form(table)}
 
     def program(
         self,

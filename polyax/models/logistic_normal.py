@@ -76,14 +76,7 @@ class LogisticNormalCounts(CountRegression):
 
     def arguments(self, data: Any) -> dict[str, Any]:
         table = self.read(data)
-        design = self.design(table)
-        return {
-            "totals": table.totals,
-            "design": design.distinct,
-            "groups": design.groups,
-            "num_categories": table.shape[1],
-            "counts": table.counts.toarray(),
-        }
+        return self._design_arguments(table) | {"counts": table.counts.toarray()}
 
     def program(
         self,

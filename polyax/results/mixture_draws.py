@@ -67,7 +67,7 @@ class MixtureDraws:
     def __init__(
         self, model: Any, table: Any, posterior: xr.Dataset, kept: xr.Dataset, method: str
     ) -> None:
-        self.model, self.table, self.coding = model, table, model.coding(table)
+        self.model, self.coding = model, model.coding(table)
         self.arrays = {
             str(name): x.values.reshape(-1, *x.shape[2:])
             for name, x in (dict(posterior) | dict(kept)).items()

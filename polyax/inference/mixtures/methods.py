@@ -23,9 +23,9 @@ def _row_cost(model: Mixture, table: Any) -> float:
     """Give about how many numbers one row and one atom take to score."""
     if isinstance(table, CountTable):
         return 25 + table.counts.nnz / len(table) * (1 if model.family.is_conjugate else 3)
-    coding = model.coding(table)
     if not model.family.is_conjugate:
         return 25 + 10 * table.shape[1]
+    coding = model.coding(table)
     row = jax.tree.map(lambda x: x[0], coding.encode(table, np.arange(1)))
     return 25 + sum(x.size for x in jax.tree.leaves(jax.eval_shape(coding.family.statistics, row)))
 
@@ -56,9 +56,10 @@ def _schedule(model: Mixture, table: Any, sweeps: float, num_warmup: int) -> Sch
 
 
 def blocked_schedule(model: Mixture, table: Any) -> Schedule:
-    sweeps = np.clip(4e9 / (table.shape[0] * _row_cost(model, table)), 40, 3000)
     if isinstance(table, CountTable):
         sweeps = np.clip(2e7 / table.counts.nnz, 40, 2000)
+    else:
+        sweeps = np.clip(4e9 / (table.shape[0] * _row_cost(model, table)), 40, 3000)
     return _schedule(
         model, table, sweeps, int(np.clip(sweeps, 100, 300 if model.family.is_conjugate else 600))
     )
