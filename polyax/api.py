@@ -20,11 +20,12 @@ from polyax.inference import MAP, NUTS, SVI, Collapsed, Gibbs, dp_distribution
 from polyax.inference.baselines import baselines
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.driver import Run, run_chains
+from polyax.inference.groups import common_atoms, dependent, hierarchical, nested, sticks
 from polyax.inference.mixtures import methods as mixture_methods
 from polyax.inference.mixtures import samplers as mixture_samplers
 from polyax.inference.sampler import Method, Schedule
 from polyax.inference.settings import Settings
-from polyax.inference.topics import collapsed, ctm, lda
+from polyax.inference.topics import collapsed, ctm, hdp, lda
 from polyax.models import Model, from_spec
 from polyax.priors.hyperparameters import check_whole
 from polyax.priors.spec import check_names
@@ -48,9 +49,11 @@ _MIXTURE = Entry(
     results.MixtureFit,
     mixture_methods.default_method,
 )
+_HIERARCHICAL = Entry(_with_baselines(hierarchical), results.GroupedFit)
 REGISTRY: dict[type[Model], Entry] = {
     models.LDA: Entry(_with_baselines(lda, collapsed=collapsed.LDA_METHOD), results.LDAFit),
     models.CTM: Entry(_with_baselines(ctm, collapsed=collapsed.CTM_METHOD), results.CTMFit),
+    models.HDPTopics: Entry(_with_baselines(hdp), results.HDPTopicsFit),
     models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
     models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
     models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),
@@ -59,6 +62,12 @@ REGISTRY: dict[type[Model], Entry] = {
     models.DPMixture: _MIXTURE,
     models.NaiveBayes: _MIXTURE,
     models.DMMixture: _MIXTURE,
+    models.GroupedMixture: _HIERARCHICAL,
+    models.HDPMixture: _HIERARCHICAL,
+    models.DependentDP: Entry(_with_baselines(dependent), results.GroupedFit),
+    models.NestedDP: Entry(_with_baselines(nested), results.NestedFit),
+    models.CommonAtoms: Entry(_with_baselines(common_atoms), results.NestedFit),
+    models.DensityRegression: Entry(_with_baselines(sticks), results.DensityRegressionFit),
 }
 _SETTINGS = {settings.name: settings for settings in (Gibbs, Collapsed, NUTS, SVI, MAP)}
 _MAX_SWEEPS = 2_000_000_000
@@ -157,7 +166,7 @@ def fit(
     model = model if earlier is None else earlier.model
     method = entry.default(model, data) if method is None else method
     settings = _SETTINGS[method]() if isinstance(method, str) else method
-    sampler, prepare, default_schedule, run = entry.methods[settings.name]
+    sampler, prepare, default_schedule, run, x64 = entry.methods[settings.name]
     schedule = _schedule(
         default_schedule(model, data),
         init == "search",
@@ -183,7 +192,8 @@ def fit(
         report, starts = partial(bar.advance, task), earlier.starting_sites() if earlier else ()
         if run is None:
             arrays, prior = prepare(model, data, settings)
-            chains = run_chains(sampler, arrays, [prior] * num_chains, schedule, seed, report)
+            with jax.enable_x64(x64 or jax.enable_x64.value):
+                chains = run_chains(sampler, arrays, [prior] * num_chains, schedule, seed, report)
         else:
             how = Run(
                 settings, schedule, num_chains, seed, report, partial(bar.reset, task), starts

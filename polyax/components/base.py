@@ -1,8 +1,8 @@
 """What a component family provides. An atom is one cluster's parameters."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -55,6 +55,13 @@ class Coding(NamedTuple):
     log_scale: float = 0.0
 
 
+class Learnable(NamedTuple):
+    """A conjugate family's hyperparameter that may have a prior: its site, and a first value."""
+
+    site: str
+    start: float
+
+
 def sum_by_label(
     terms: Float[Array, "row ..."], labels: Labels, size: int
 ) -> Float[Array, "atom ..."]:
@@ -77,6 +84,7 @@ class Component(Record):
     has a default, and is overridden only for speed or for another kind of data.
     """
 
+    learnable: ClassVar[Mapping[str, Learnable]] = {}
     statistics: Callable[[Rows], Statistics]
     log_marginal: Callable[[Statistics], Float[Array, " atom"]]
     draw: Callable[[Key, Statistics], Atoms]
@@ -125,15 +133,23 @@ class Component(Record):
         spread = jax.tree.map(lambda x: x[:, None], atoms)
         return lambda rows: self.distribution(spread, rows.given).log_prob(rows.values)
 
+    def row_size(self, row: Rows) -> int:
+        """Give how many numbers one row adds to a conjugate atom's statistics."""
+        return sum(x.size for x in jax.tree.leaves(jax.eval_shape(self.statistics, row)))
+
     def summarise(self, rows: Any, labels: Labels, size: int) -> Statistics:
         """Add up the statistics of each atom's rows. A label of ``size`` leaves a row out."""
         each = jax.vmap(self.statistics)(jax.tree.map(lambda x: x.astype(float), rows))
         return {name: sum_by_label(x, labels, size) for name, x in each.items()}
 
+    def estimate(self, key: Key, statistics: Statistics) -> Atoms:
+        """Give atoms near the centre of their conjugate posterior."""
+        return self.draw(key, statistics)
+
     def launch(self, key: Key, rows: Any, labels: Labels, size: int) -> Atoms:
         """Give atoms that roughly suit the labelled rows, to start a chain or plan a split."""
         if self.is_conjugate:
-            return self.draw(key, self.summarise(rows, labels, size))
+            return self.estimate(key, self.summarise(rows, labels, size))
         return numpyro.handlers.seed(self.declare, key)(size, rows.shape[1], rows.given)
 
     def urn(self, statistics: Statistics, rows: Any) -> "Urn":

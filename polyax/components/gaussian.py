@@ -260,8 +260,8 @@ class Gaussian(Component):
         noise = draw_normal_and_uniform(keys[1], loc.shape)[0]
         return {"mean": loc + noise * jnp.sqrt(variance / precision), "variance": variance}
 
-    def launch(self, key: Key, rows: Rows, labels: Labels, size: int) -> Atoms:
-        loc, _, df, scale = map(jnp.asarray, self._posterior(self.summarise(rows, labels, size)))
+    def estimate(self, key: Key, statistics: Statistics) -> Atoms:
+        loc, _, df, scale = map(jnp.asarray, self._posterior(statistics))
         if self.covariance == "full":
             return {"mean": loc, "covariance": scale / df[:, None, None]}
         return {"mean": loc, "variance": scale / df}

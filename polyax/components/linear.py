@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,24 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 from numpyro import distributions as dist
 
-from polyax.components.base import Atoms, Coding, Component, Parameters, Rows, Statistics
+from polyax.components.base import (
+    Atoms,
+    Coding,
+    Component,
+    Learnable,
+    Parameters,
+    Rows,
+    Scorer,
+    Statistics,
+)
 from polyax.components.gaussian import moments
 from polyax.data import NumberTable, as_number_table
 from polyax.data.formula import Design, parse
 from polyax.distributions.gamma import draw_gamma
 from polyax.distributions.small_matrices import cholesky, solve_lower
+from polyax.distributions.special import product
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
-from polyax.priors.hyperparameters import check_scale
+from polyax.priors.hyperparameters import check_scale, check_single, declare
 from polyax.priors.record import prior
 
 
@@ -35,21 +45,28 @@ class Linear(Component):
     formula
         Such as ``"y ~ x"``.
     variance
-        A cluster's typical residual variance, as a share of the response's.
+        A cluster's typical residual variance, as a share of the response's. It and ``precision``
+        are learnt if they are given priors.
     """
 
     formula: str
-    precision: float = prior(0.05)
+    precision: Any = prior(0.05)
     df: float = prior(3.0)
-    variance: float = prior(0.25)
+    variance: Any = prior(0.25)
+
+    learnable: ClassVar = {
+        "precision": Learnable("atom_precision", 0.02),
+        "variance": Learnable("atom_variance", 0.1),
+    }
 
     def __post_init__(self) -> None:
         if len(parse(self.formula).responses) != 1:
             raise ValueError(
                 f"the formula {self.formula!r} needs one column on its left, as in 'y ~ x'"
             )
-        for name in ("precision", "df", "variance"):
-            check_scale(name, getattr(self, name))
+        check_scale("df", self.df)
+        for name in self.learnable:
+            check_single(name, getattr(self, name))
 
     def read(self, data: Any, columns: Sequence | None, others: Collection[str]) -> NumberTable:
         if columns not in (None, parse(self.formula).responses):
@@ -59,9 +76,11 @@ class Linear(Component):
     def coding(self, table: NumberTable) -> Coding:
         design, ([centre], [scale]) = Design(self.formula, table.covariates), moments(table.values)
 
+        dtype = jnp.result_type(float)
+
         def encode(table: NumberTable, rows: Any) -> Rows:
-            given = (design.rows(table.covariates.iloc[rows]) - design.centre) / design.scale
-            return Rows((table.values[rows] - centre) / scale, given)
+            given = design.standardise(table.covariates.iloc[rows])
+            return Rows(((table.values[rows] - centre) / scale).astype(dtype), given.astype(dtype))
 
         def decode(atoms: dict[str, np.ndarray]) -> Parameters:
             values = design.in_data_units(scale * atoms["coefficients"].T.astype(float)).T
@@ -74,9 +93,12 @@ class Linear(Component):
         return Coding(self, encode, decode, {"term": design.terms}, math.log(scale))
 
     def declare(self, size: int, width: int, given: Array) -> Atoms:
-        law = dist.InverseGamma(self.df / 2, self.df * self.variance / 2)
+        precision, typical = (
+            declare(each.site, getattr(self, name), 1)[0] for name, each in self.learnable.items()
+        )
+        law = dist.InverseGamma(self.df / 2, self.df * typical / 2)
         variance = numpyro.sample("variance", law.expand([size]).to_event())
-        law = dist.Normal(jnp.zeros(given.shape[1]), jnp.sqrt(variance / self.precision)[:, None])
+        law = dist.Normal(jnp.zeros(given.shape[1]), jnp.sqrt(variance / precision)[:, None])
         return {
             "variance": variance,
             "coefficients": numpyro.sample("coefficients", law.to_event()),
@@ -85,6 +107,17 @@ class Linear(Component):
     def distribution(self, atoms: Atoms, given: Array) -> dist.Distribution:
         mean = (atoms["coefficients"] * given).sum(axis=-1, keepdims=True)
         return dist.Normal(mean, jnp.sqrt(atoms["variance"])[..., None]).to_event(1)
+
+    def scorer(self, atoms: Atoms) -> Scorer:
+        whiten = jax.lax.rsqrt(atoms["variance"])[:, None]
+        weights = whiten * jnp.pad(-atoms["coefficients"], ((0, 0), (0, 1)), constant_values=1)
+        height = jnp.log(whiten) - math.log(2 * math.pi) / 2
+
+        def score(rows: Rows) -> Float[Array, "atom row"]:
+            both, dtype = jnp.c_[rows.given, rows.values].T, rows.values.dtype
+            return height.astype(dtype) - product(weights.astype(dtype), both) ** 2 / 2
+
+        return score
 
     def statistics(self, row: Rows) -> Statistics:  # type: ignore[override]
         both = jnp.r_[row.given, row.values]

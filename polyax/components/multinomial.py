@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +17,7 @@ from polyax.components.base import (
     Coding,
     Component,
     Labels,
+    Learnable,
     Scorer,
     Statistics,
     Urn,
@@ -68,6 +69,8 @@ class Multinomial(CountComponent):
     """
 
     concentration: Hyperparameter | None = prior()
+
+    learnable: ClassVar = {"concentration": Learnable("word_concentration", 0.05)}
 
     def __post_init__(self) -> None:
         check_concentration("concentration", self.concentration)
@@ -122,8 +125,8 @@ class Multinomial(CountComponent):
     def draw(self, key: Key, statistics: Statistics) -> Atoms:  # type: ignore[override]
         return {"proportions": draw_dirichlet(key, self._shapes(statistics))}
 
-    def launch(self, key: Key, rows: Documents, labels: Labels, size: int) -> Atoms:
-        shapes = self._shapes(self.summarise(rows, labels, size))
+    def estimate(self, key: Key, statistics: Statistics) -> Atoms:
+        shapes = self._shapes(statistics)
         return {"proportions": shapes / shapes.sum(axis=1, keepdims=True)}
 
     def urn(self, statistics: Statistics, rows: Documents) -> Urn:

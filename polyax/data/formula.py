@@ -3,14 +3,20 @@
 import ast
 import re
 import warnings
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from polyax.data.tables import check_complete, check_not_mistyped, check_spelling
+from polyax.data.tables import (
+    check_complete,
+    check_not_mistyped,
+    check_spelling,
+    describe_cell,
+    other_rows,
+)
 from polyax.priors.spec import check_names
 
 # formulaic evaluates Python, and a saved fit holds its formula. So only these may be called.
@@ -86,15 +92,9 @@ class Design:
 
     A term that takes only the values 0 and 1 keeps its scale. Any other is divided by twice its
     standard deviation, which makes the two alike (Gelman 2008). The intercept comes first.
-
-    Attributes
-    ----------
-    distinct, groups
-        The distinct rows of the standardised matrix, and which of them each row is.
     """
 
-    distinct: Float[np.ndarray, "group term"]
-    groups: Int[np.ndarray, " row"]
+    matrix: Float[np.ndarray, "row term"]
     is_indicator: Bool[np.ndarray, " term"]
 
     def __init__(self, formula: str, table: pd.DataFrame) -> None:
@@ -111,10 +111,22 @@ class Design:
         self.is_indicator = np.asarray(np.isin(values, [0, 1]).all(axis=0))
         self.centre = np.r_[0, values[:, 1:].mean(axis=0)]
         self.scale = np.where(self.is_indicator, 1, 2 * values.std(axis=0))
-        self.distinct, groups = np.unique(
-            (values - self.centre) / self.scale, axis=0, return_inverse=True
-        )
-        self.groups = groups.ravel().astype(np.int32)
+        self.matrix = (values - self.centre) / self.scale
+
+    @cached_property
+    def _unique(self) -> tuple[np.ndarray, np.ndarray]:
+        distinct, groups = np.unique(self.matrix, axis=0, return_inverse=True)
+        return distinct, groups.ravel().astype(np.int32)
+
+    @property
+    def distinct(self) -> Float[np.ndarray, "group term"]:
+        """The distinct rows of `matrix`."""
+        return self._unique[0]
+
+    @property
+    def groups(self) -> Int[np.ndarray, " row"]:
+        """Which of `distinct` each row is."""
+        return self._unique[1]
 
     def _evaluate(self, table: pd.DataFrame) -> Any:
         from formulaic import errors
@@ -125,6 +137,7 @@ class Design:
         check_spelling(table, bare)
         check_complete(table, covariates)
         used = table[sorted(covariates)].reset_index(drop=True)
+        self._check_levels(table)
         for name in used.select_dtypes("category"):
             used[name] = used[name].cat.remove_unused_categories()
         try:
@@ -138,6 +151,18 @@ class Design:
         check_complete(pd.DataFrame(matrix).set_axis(table.index), matrix.columns)
         return matrix
 
+    def _check_levels(self, table: pd.DataFrame) -> None:
+        for expression, (_, state) in getattr(self._spec, "encoder_state", {}).items():
+            name = re.sub(r"^C\(`?([^`,)]*).*", r"\1", expression)
+            if "categories" in state and name in table:
+                unseen = np.flatnonzero(~table[name].isin(state["categories"]))
+                if len(unseen):
+                    raise ValueError(
+                        f"{describe_cell(table, int(unseen[0]), name)} holds the level "
+                        f"{table[name].tolist()[unseen[0]]!r}, which the fit has not seen"
+                        f"{other_rows(unseen)}. It has {state['categories']!s:.200}"
+                    )
+
     @property
     def mean_row(self) -> Float[np.ndarray, " term"]:
         return np.r_[1, self.centre[1:]]
@@ -145,6 +170,10 @@ class Design:
     def rows(self, table: pd.DataFrame) -> Float[np.ndarray, "row term"]:
         """Give the matrix of new rows, in the data's own units and with the same coding."""
         return self._evaluate(table).to_numpy(float)
+
+    def standardise(self, table: pd.DataFrame) -> Float[np.ndarray, "row term"]:
+        """Give new rows as they would stand in `matrix`."""
+        return (self.rows(table) - self.centre) / self.scale
 
     def in_data_units(
         self, coefficients: Float[np.ndarray, "... term outcome"]

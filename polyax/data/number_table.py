@@ -26,6 +26,9 @@ class NumberTable(NamedTuple):
     def __repr__(self) -> str:
         return "NumberTable({:,} rows, {:,} columns)".format(*self.shape)
 
+    def take(self, rows: Any) -> "NumberTable":
+        return NumberTable(self.values[rows], self.columns, self.covariates.iloc[rows])
+
     def require(self, good: Bool[np.ndarray, "row column"], fault: str) -> None:
         """Refuse the first cell that is not good, by its row and column."""
         if not good.all():

@@ -1,7 +1,7 @@
 """Data frames from delimited text, and the checks on their columns."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -62,6 +62,17 @@ def with_row_names(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def as_frame(data: Any) -> pd.DataFrame:
+    """Accept a data frame or a dictionary of columns, for a formula to read."""
+    if isinstance(data, Mapping):
+        data = pd.DataFrame({name: x if np.ndim(x) else [x] for name, x in data.items()})
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(f"a formula needs a data frame, not {data!r:.80}")
+    if data.empty:
+        raise ValueError("the data have no rows")
+    return with_row_names(data.rename(columns=str))
+
+
 def numeric_columns(table: pd.DataFrame, chosen: Sequence | None, others: Collection) -> list:
     """Check the chosen columns or, without a choice, take every numeric one but the ``others``."""
     if chosen is None:
@@ -100,6 +111,12 @@ def describe_cell(table: pd.DataFrame, row: int, column: object) -> str:
     return f"row {row}{'' if str(label) == str(row) else f' ({label})'}, column {column!r}"
 
 
+def other_rows(rows: np.ndarray) -> str:
+    """Continue a message about the first of some rows."""
+    listed = ", ".join(map(str, rows[1:6])) + ", ..." * (len(rows) > 6)
+    return f"; so too for {len(rows) - 1:,} more (rows {listed})" if len(rows) > 1 else ""
+
+
 def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
     """Refuse a column of text that is mostly numbers: one stray character turns numbers to text."""
     for name in names:
@@ -120,13 +137,17 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
             )
 
 
+def plain_spelling(texts: pd.Series) -> pd.Series:
+    return texts.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+
+
 def check_spelling(table: pd.DataFrame, names: Iterable) -> None:
     """Refuse levels that differ only in case, spacing, a final stop or Unicode's form."""
     for name in names:
         if not pd.api.types.is_string_dtype(table[name].dtype):
             continue
         levels = pd.Series(table[name].dropna().unique()).astype(str)
-        plain = levels.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+        plain = plain_spelling(levels)
         if plain.duplicated().any():
             alike = levels[plain == plain[plain.duplicated()].iloc[0]].tolist()
             raise ValueError(
@@ -140,8 +161,8 @@ def check_complete(table: pd.DataFrame, names: Iterable) -> None:
     for name in names:
         bad = np.flatnonzero(table[name].isna() | table[name].isin([np.inf, -np.inf]))
         if len(bad):
-            others = f", and so are {len(bad) - 1:,} more" if len(bad) > 1 else ""
             raise ValueError(
-                f"{describe_cell(table, int(bad[0]), name)} is missing or infinite{others}. "
+                f"{describe_cell(table, int(bad[0]), name)} is missing or "
+                f"infinite{other_rows(bad)}. "
                 "Fill it in, or drop the row"
             )

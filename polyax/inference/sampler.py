@@ -90,9 +90,12 @@ class Method(NamedTuple):
     run
         ``(resolved model, data, Run) -> (model, chains)``, if it takes more than preparing the data
         and running the chains once.
+    x64
+        Whether the sampler needs float64, whatever the user has chosen.
     """
 
     sampler: Sampler
     prepare: Callable[[Any, Any, Any], tuple[Any, Any]]
     default_schedule: Callable[[Any, Any], Schedule]
     run: Callable[[Any, Any, Any], tuple[Any, list]] | None = None
+    x64: bool = False

@@ -2,8 +2,11 @@
 
 from polyax.models.base import Model
 from polyax.models.ctm import CTM
+from polyax.models.density_regression import DensityRegression
 from polyax.models.dirichlet_multinomial import DMCounts, DMRegression
 from polyax.models.dp_distribution import DPDistribution
+from polyax.models.grouped import CommonAtoms, DependentDP, GroupedMixture, HDPMixture, NestedDP
+from polyax.models.hdp_topics import HDPTopics
 from polyax.models.lda import LDA
 from polyax.models.logistic_normal import LogisticNormalCounts
 from polyax.models.mixtures import DMMixture, DPMixture, FiniteMixture, NaiveBayes
@@ -12,15 +15,22 @@ from polyax.priors.spec import from_spec, to_spec
 __all__ = [
     "CTM",
     "LDA",
+    "CommonAtoms",
     "DMCounts",
     "DMMixture",
     "DMRegression",
     "DPDistribution",
     "DPMixture",
+    "DensityRegression",
+    "DependentDP",
     "FiniteMixture",
+    "GroupedMixture",
+    "HDPMixture",
+    "HDPTopics",
     "LogisticNormalCounts",
     "Model",
     "NaiveBayes",
+    "NestedDP",
     "from_spec",
     "to_spec",
 ]

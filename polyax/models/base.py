@@ -9,6 +9,14 @@ from polyax.priors.record import Record
 class Model(Record):
     """A frozen dataclass of sizes and priors, with a NumPyro program and no sampling code."""
 
+    def _defaults(self) -> dict[str, Any]:
+        """Give the defaults that do not depend on the data."""
+        return {}
+
+    def _with_defaults(self) -> Self:
+        defaults = self._defaults().items()
+        return self._with(**{name: x for name, x in defaults if getattr(self, name) is None})
+
     @abstractmethod
     def read(self, data: Any) -> Any:
         """Check the user's data, and put them in the one form that this model's code uses."""

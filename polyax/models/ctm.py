@@ -11,12 +11,12 @@ from numpyro import distributions as dist
 
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.logistic_normal import contrast_basis
-from polyax.models.topics import TopicModel
+from polyax.models.topics import FixedTopics
 from polyax.priors.record import prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CTM(TopicModel):
+class CTM(FixedTopics):
     """The correlated topic model (Blei and Lafferty 2006): θ_d = softmax(η_d), η_d ~ N(μ, Σ).
 
     No topic is singled out as a reference. Adding a constant to η_d changes nothing, so the program

@@ -8,13 +8,13 @@ from jaxtyping import Array, Float
 from numpyro import distributions as dist
 
 from polyax.distributions import GeneralizedDirichlet
-from polyax.models.topics import TopicModel
+from polyax.models.topics import FixedTopics
 from polyax.priors.hyperparameters import Hyperparameter, check_concentration, declare
 from polyax.priors.record import prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LDA(TopicModel):
+class LDA(FixedTopics):
     """Latent Dirichlet allocation (Blei, Ng and Jordan 2003): θ_d ~ Dirichlet(α).
 
     A concentration is fixed if it is a number or an array, and learnt if it is a NumPyro

@@ -10,11 +10,11 @@ import numpy as np
 import numpyro
 import pandas as pd
 from jax.scipy.special import logsumexp
-from jaxtyping import Int
+from jaxtyping import Array, Float, Int
 from numpyro import distributions as dist
 
 from polyax.components import Component, Gaussian, Multinomial, OverdispersedMultinomial
-from polyax.components.base import Coding
+from polyax.components.base import Atoms, Coding
 from polyax.data import CountTable
 from polyax.data.tables import check_spelling, column_names
 from polyax.distributions import GeneralizedDirichlet, StickBreaking
@@ -31,6 +31,8 @@ from polyax.priors.record import prior
 from polyax.priors.spec import check_names
 
 MAX_ATOMS = 2048
+# Over all the distributions of a nested process. Labels are kept in 16 bits.
+MAX_NESTED_ATOMS = 16_384
 
 
 class Known(NamedTuple):
@@ -93,12 +95,20 @@ class Mixture(Model):
         return None
 
     @property
-    def num_atoms(self) -> int:
+    def depth(self) -> int:
+        """The number of atoms in one distribution."""
         return self.fixed_size or vars(self)["truncation"]
+
+    @property
+    def num_atoms(self) -> int:
+        return self.depth
 
     @property
     def stick_discount(self) -> Any:
         return vars(self).get("discount", 0.0)
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"concentration": 1.0 if self.fixed_size else dist.Gamma(2.0, 2.0)}
 
     def read(self, data: Any) -> Any:
         return self.family.read(data, self.columns, [self.labels] if self.labels else [])
@@ -128,7 +138,7 @@ class Mixture(Model):
         if isinstance(table, CountTable) and table.counts.nnz == 0:
             raise ValueError("the table is empty: every count is 0")
         model, classes = (
-            self._with_family(self.family.resolve(table)),
+            self._with_family(self.family.resolve(table))._with_defaults(),
             len(self.known(table).classes),
         )
         if classes > (self.fixed_size or MAX_ATOMS // 2):
@@ -136,12 +146,10 @@ class Mixture(Model):
                 f"column {self.labels!r} has {classes:,} classes, more than the "
                 "mixture has components"
             )
-        if self.concentration is None:
-            model = model._with(concentration=1.0 if self.fixed_size else dist.Gamma(2.0, 2.0))
         if self.fixed_size:
             return model
         return model._with(
-            truncation=max(self.num_atoms or classes + self._first_truncation(table), classes + 2)
+            truncation=max(self.depth or classes + self._first_truncation(table), classes + 2)
         )
 
     def coding(self, data: Any) -> Coding:
@@ -177,40 +185,50 @@ class Mixture(Model):
 
         Without ``y`` it simulates labels and rows.
         """
-        alpha: Any = self.concentration
-        if alpha is None:
-            alpha = 1.0 if self.fixed_size else dist.Gamma(2.0, 2.0)
-        alpha = declare("concentration", alpha, num_atoms)
-        if self.fixed_size:
-            weights = numpyro.sample("weights", GeneralizedDirichlet.from_dirichlet(alpha))
-        else:
-            weights = numpyro.sample(
-                "weights", StickBreaking(alpha[0], num_atoms, self.stick_discount)
-            )
+        weights = self._declare_weights("weights", num_atoms)
         if num_classes and not self.fixed_size and y is not None:
             # Any atoms could hold the known classes. Summing over which divides by their sticks.
             left = jnp.cumsum(weights[::-1])[::-1]
             numpyro.factor("classes", (jnp.log(left) - jnp.log(weights))[:num_classes].sum())
         atoms = family.declare(num_atoms, width, given)
-        with numpyro.plate("row", len(known)):
-            if y is None:
-                labels = numpyro.sample("labels", dist.Categorical(weights))
-                labels = jnp.where(known < 0, labels, known)
-                numpyro.sample(
-                    "y", family.distribution(jax.tree.map(lambda x: x[labels], atoms), given)
-                )
-            else:
-                possible = (known < 0) | (known == jnp.arange(num_atoms)[:, None])
-                scores = jnp.log(weights)[:, None] + family.scorer(atoms)(y)
-                scores = numpyro.deterministic(
-                    "label_scores", jnp.where(possible, scores, -jnp.inf)
-                )
-                numpyro.factor("y", logsumexp(scores, axis=0))
-        numpyro.deterministic("atoms", atoms)
+        declare_rows(family, atoms, jnp.log(weights)[:, None], given, known, y)
+
+    def _declare_weights(self, name: str, size: int, shape: tuple[int, ...] = ()) -> Array:
+        alpha = declare("concentration", self._with_defaults().concentration, size)
+        law = (
+            GeneralizedDirichlet.from_dirichlet(alpha)
+            if self.fixed_size
+            else StickBreaking(alpha[0], size, self.stick_discount)
+        )
+        return numpyro.sample(name, law.expand(shape).to_event() if shape else law)
+
+
+def declare_rows(
+    family: Component,
+    atoms: Atoms,
+    log_weights: Float[Array, "atom #row"],
+    given: Any,
+    known: Int[np.ndarray, " row"],
+    y: Any,
+) -> None:
+    """Inside a program, score the rows with their labels summed out, or simulate both."""
+    with numpyro.plate("row", len(known)):
+        if y is None:
+            labels = numpyro.sample("labels", dist.Categorical(logits=log_weights.T))
+            labels = jnp.where(known < 0, labels, known)
+            numpyro.sample(
+                "y", family.distribution(jax.tree.map(lambda x: x[labels], atoms), given)
+            )
+        else:
+            possible = (known < 0) | (known == jnp.arange(len(log_weights))[:, None])
+            scores = log_weights + family.scorer(atoms)(y)
+            scores = numpyro.deterministic("label_scores", jnp.where(possible, scores, -jnp.inf))
+            numpyro.factor("y", logsumexp(scores, axis=0))
+    numpyro.deterministic("atoms", atoms)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _AnyFamily(Mixture):
+class AnyFamily(Mixture):
     component: Any = prior(Gaussian())
 
     @property
@@ -222,7 +240,7 @@ class _AnyFamily(Mixture):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FiniteMixture(_AnyFamily):
+class FiniteMixture(AnyFamily):
     """A mixture of ``num_components`` atoms of ``component``, with weights ~ Dirichlet(α, …, α).
 
     Components may stay empty. The other parameters are those of `Mixture`.
@@ -240,7 +258,7 @@ class FiniteMixture(_AnyFamily):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DPMixture(_AnyFamily):
+class DPMixture(AnyFamily):
     """A Dirichlet-process mixture of ``component``, which learns its number of clusters.
 
     Parameters

@@ -33,14 +33,15 @@ class TopicModel(Model):
     A subclass supplies the prior of the proportions θ.
     """
 
-    num_topics: int
     word_concentration: Hyperparameter | None = prior()
 
-    min_topics: ClassVar[int] = 1
-
     def __post_init__(self) -> None:
-        check_whole("num_topics", self.num_topics, self.min_topics)
         check_concentration("word_concentration", self.word_concentration)
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of topics in the program."""
 
     @abstractmethod
     def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
@@ -49,10 +50,6 @@ class TopicModel(Model):
     def _defaults(self) -> dict[str, Any]:
         return {"word_concentration": dist.Gamma(1.0, 10.0)}
 
-    def _with_defaults(self) -> Self:
-        defaults = self._defaults().items()
-        return self._with(**{name: x for name, x in defaults if getattr(self, name) is None})
-
     def read(self, data: Any) -> Corpus:
         return as_corpus(data)
 
@@ -60,9 +57,9 @@ class TopicModel(Model):
         corpus = self.read(data)
         if corpus.num_tokens == 0:
             raise ValueError("the corpus has no tokens: every count is 0")
-        if max(corpus.shape) * self.num_topics > MAX_CELLS:
+        if max(corpus.shape) * self.size > MAX_CELLS:
             raise ValueError(
-                f"{self.num_topics:,} topics are too many for {corpus}: topics times documents, "
+                f"{self.size:,} topics are too many for {corpus}: topics times documents, "
                 f"and topics times words, may be at most {MAX_CELLS:,}"
             )
         check_concentration("word_concentration", self.word_concentration, corpus.shape[1])
@@ -82,7 +79,7 @@ class TopicModel(Model):
         """The NumPyro model. Without ``counts`` it simulates them, as a dense matrix."""
         model = self._with_defaults()
         beta = declare("word_concentration", model.word_concentration, num_words)
-        with numpyro.plate("topic", self.num_topics):
+        with numpyro.plate("topic", self.size):
             topics = numpyro.sample("topic_word", GeneralizedDirichlet.from_dirichlet(beta))
         documents = numpyro.plate("document", len(lengths))
         proportions = model._proportions(documents)
@@ -96,3 +93,20 @@ class TopicModel(Model):
                 probs = (proportions[counts.rows] * topics.T[counts.columns]).sum(axis=-1)
                 terms = counts.counts * jnp.log(probs) - gammaln(counts.counts + 1.0)
                 numpyro.factor("counts", gammaln(lengths + 1.0).at[counts.rows].add(terms))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FixedTopics(TopicModel):
+    """A topic model that is told its number of topics."""
+
+    num_topics: int  # type: ignore[misc]  # The field before it is keyword-only.
+
+    min_topics: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        check_whole("num_topics", self.num_topics, self.min_topics)
+        super().__post_init__()
+
+    @property
+    def size(self) -> int:
+        return self.num_topics

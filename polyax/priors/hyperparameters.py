@@ -82,6 +82,13 @@ def check_scale(name: str, value: Any) -> None:
     check_concentration(name, value)
 
 
+def check_single(name: str, value: Any) -> None:
+    """Refuse anything but one positive number, its prior, or None for a default."""
+    check_concentration(name, value)
+    if value is not None and shape_of(value):
+        raise ValueError(f"{name} must be one value, but has shape {shape_of(value)}")
+
+
 def starting_value(value: Any, usual: ArrayLike) -> Array:
     """Give a fixed hyperparameter itself, and for a learnt one ``usual`` if its prior allows."""
     if not is_learnt(value):

@@ -2,10 +2,13 @@
 
 from polyax.results.correlated import CTMFit
 from polyax.results.counts import CountFit
+from polyax.results.density_regression import DensityRegressionFit
 from polyax.results.diagnostics import ConvergenceWarning, DriftWarning
 from polyax.results.dirichlet_multinomial import DMCountsFit, DMRegressionFit
 from polyax.results.dp_distribution import DistributionFit
 from polyax.results.fit import Fit
+from polyax.results.grouped import GroupedFit, NestedFit
+from polyax.results.hdp_topics import HDPTopicsFit
 from polyax.results.logistic_normal import LogisticNormalFit
 from polyax.results.mixtures import MixtureFit
 from polyax.results.topics import LDAFit, TopicFit
@@ -16,11 +19,15 @@ __all__ = [
     "CountFit",
     "DMCountsFit",
     "DMRegressionFit",
+    "DensityRegressionFit",
     "DistributionFit",
     "DriftWarning",
     "Fit",
+    "GroupedFit",
+    "HDPTopicsFit",
     "LDAFit",
     "LogisticNormalFit",
     "MixtureFit",
+    "NestedFit",
     "TopicFit",
 ]

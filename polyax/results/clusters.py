@@ -10,7 +10,7 @@ import xarray as xr
 from jaxtyping import Float, Int
 from scipy import special
 
-from polyax.data import CountTable, NumberTable
+from polyax.data import CountTable
 from polyax.results.fit import check_numbers, some
 from polyax.results.mixture_posterior import MixturePosterior
 from polyax.results.partitions import indicators, least_variation, match_atoms
@@ -127,9 +127,7 @@ class Clusters(MixturePosterior):
         labels = draws.arrays["labels"][self._sample][:, places].astype(int)
         if len(missing := np.flatnonzero(places < 0)):
             data: Any = self.data
-            table = NumberTable(
-                data.values[rows[missing]], data.columns, data.covariates.iloc[rows[missing]]
-            )
+            table = data.take(rows[missing])
             rng = np.random.default_rng(0)
             for part, number, scores in draws.scores(table, self._sample, new=False):
                 drawn = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)

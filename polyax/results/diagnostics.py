@@ -102,6 +102,13 @@ def check_prob(prob: float) -> None:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}")
 
 
+def band(values: Float[np.ndarray, "sample point"], index: pd.Index, prob: float) -> pd.DataFrame:
+    """Give the mean of some draws at each point, and their central interval."""
+    check_prob(prob)
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    return pd.DataFrame({"mean": values.mean(axis=0), "lower": lower, "upper": upper}, index)
+
+
 def summarise(draws: xr.DataArray, prob: float) -> pd.DataFrame:
     """Give each entry's mean, standard deviation and central interval, and the mean's ``mcse``."""
     check_prob(prob)

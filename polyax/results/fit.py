@@ -36,6 +36,12 @@ def check_numbers(what: str, count: float, remedy: str) -> None:
         )
 
 
+def evenly(count: int, most: float) -> np.ndarray:
+    """Choose at most so many of some numbered draws, but no fewer than 8, evenly spaced."""
+    size = int(min(count, max(most, 8)))
+    return (2 * np.arange(size) + 1) * count // (2 * size)
+
+
 def some(names: Any, most: int = 12) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest
@@ -178,7 +184,10 @@ class Fit(ABC):
 
     def starting_sites(self) -> list[dict[str, Any]]:
         """Give values of the program's sites, from which another method can start."""
-        raise ValueError(f"only a mixture's fit can be given as init, not a {type(self).__name__}")
+        raise ValueError(
+            "only the fit of a mixture with one set of weights can be given as "
+            f"init, not one of {type(self.model).__name__}"
+        )
 
     def _describe_run(self) -> str:
         chains, draws = (self.posterior.sizes[dim] for dim in ("chain", "draw"))

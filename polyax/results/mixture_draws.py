@@ -1,12 +1,13 @@
 """The weights and atoms of a mixture's draws, and what they say of any rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import xarray as xr
 from jaxtyping import Array, Float, Int
 
@@ -14,6 +15,7 @@ from polyax.components import Multinomial, Rows
 from polyax.components.base import Atoms
 from polyax.data import CountTable
 from polyax.inference.mixtures.layout import process
+from polyax.results.fit import evenly
 
 
 @partial(jax.jit, static_argnames=["fixed_size", "ordered", "expected"])
@@ -43,9 +45,8 @@ def _redraw(
 
 
 @partial(jax.jit, static_argnames="expected")
-def _scores(family: Any, log_weights: Array, atoms: Atoms, rows: Any, expected: bool) -> Array:
-    scores = family.predictive(atoms, rows) if expected else family.scorer(atoms)(rows)
-    return (scores + log_weights[:, None]).T
+def _scores(family: Any, atoms: Atoms, rows: Any, expected: bool) -> Float[Array, "row atom"]:
+    return (family.predictive(atoms, rows) if expected else family.scorer(atoms)(rows)).T
 
 
 @jax.jit
@@ -76,7 +77,8 @@ class MixtureDraws:
             kept["tracked_row"].values,
             method == "gibbs" and not model.fixed_size,
         )
-        self.stored = "log_weights" in kept
+        self.stored = any(name.startswith("atoms.") for name in self.arrays)
+        self.common_weights = not {"group_log_weights", "sticks"} & set(self.arrays)
         self.rows = None if self.stored else self.coding.encode(table, self.tracked)
         self.num_classes = len(model.known(table).classes)
 
@@ -84,16 +86,16 @@ class MixtureDraws:
         return len(self.arrays["labels"])
 
     def evenly(self, most: float) -> Int[np.ndarray, " sample"]:
-        count = int(min(len(self), max(most, 8)))
-        return (2 * np.arange(count) + 1) * len(self) // (2 * count)
+        return evenly(len(self), most)
 
     def _family(self, number: int) -> Any:
         family = self.coding.family.as_argument()
-        if "word_concentration" in self.arrays:
-            return family._with(
-                concentration=self.arrays["word_concentration"][number].astype(float)
-            )
-        return family
+        learnt = {
+            name: self.arrays[site][number].astype(float)
+            for name, (site, _) in family.learnable.items()
+            if site in self.arrays
+        }
+        return family._with(**learnt)
 
     def parameters(self, number: int, expected: bool = False) -> tuple[Any, dict[str, Any]]:
         """Give a draw's log weights and atoms, in the samplers' units."""
@@ -112,9 +114,14 @@ class MixtureDraws:
             "num_classes": self.num_classes,
         }
         with jax.enable_x64(True):
-            return jax.device_get(
+            log_weights, atoms = jax.device_get(
                 _redraw(number, given, self.rows, self.model.fixed_size, self.ordered, expected)
             )
+        return arrays.get("log_weights", log_weights), atoms
+
+    def row_weights(self, covariates: pd.DataFrame) -> Callable[[int, np.ndarray], np.ndarray]:
+        """Give the function from a draw's number and overall log weights to those of some rows."""
+        return lambda number, log_weights: log_weights
 
     def _class_means(self) -> tuple[Any, dict[str, Any]] | None:
         """Give the mean weights and atoms, if they were kept and each is a known class."""
@@ -138,18 +145,15 @@ class MixtureDraws:
         step = count if isinstance(table, CountTable) else max(1, 2**22 // (size * table.shape[1]))
         for part in (slice(start, start + step) for start in range(0, count, step)):
             rows = self.coding.encode(table, part)
-            fresh = None
+            fresh, weigh = None, self.row_weights(table.covariates.iloc[part])
             if new and isinstance(rows, Rows) and self.coding.family.is_conjugate:
                 with jax.enable_x64(True):
-                    fresh = np.asarray(_prior_predictive(self._family(0), rows))[:, None]
+                    typical = self._family(len(self) // 2)
+                    fresh = np.asarray(_prior_predictive(typical, rows))[:, None]
             for number in numbers:
                 log_weights, atoms = means or self.parameters(number, expected)
                 with jax.enable_x64(True):
-                    scores = np.asarray(
-                        _scores(self._family(number), log_weights, atoms, rows, expected)
-                    )
+                    scores = np.asarray(_scores(self._family(number), atoms, rows, expected))
                 if fresh is not None:
-                    scores = np.where(
-                        self.arrays["sizes"][number] == 0, fresh + log_weights, scores
-                    )
-                yield part, number, scores - self.coding.log_scale
+                    scores = np.where(self.arrays["sizes"][number] == 0, fresh, scores)
+                yield part, number, scores + (weigh(number, log_weights) - self.coding.log_scale)

@@ -1,26 +1,35 @@
 """A mixture's draws, and what they say that does not depend on the names of clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Float
+from scipy import special
 
 from polyax.components import Multinomial
 from polyax.data import CountTable, NumberTable
 from polyax.inference.driver import Chain
-from polyax.inference.mixtures.layout import row_order
+from polyax.inference.mixtures.layout import State, row_order
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
-from polyax.results.diagnostics import ConvergenceWarning, find_drift
+from polyax.results.diagnostics import ConvergenceWarning, convergence, disagreement, find_drift
 from polyax.results.fit import PointwiseFit, label
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
-_AXES = {"labels": ("tracked_row",), "sizes": ("atom",), "log_weights": ("atom",)}
+_AXES = {
+    "labels": ("tracked_row",),
+    "sizes": ("atom",),
+    "log_weights": ("atom",),
+    "group_log_weights": ("distribution", "place"),
+    "group_labels": ("group",),
+    "sticks": ("stick", "stick_term"),
+}
 
 
 class MixturePosterior(PointwiseFit):
@@ -29,6 +38,8 @@ class MixturePosterior(PointwiseFit):
     The posterior holds only what does not depend on how clusters are numbered. The group
     ``allocation`` holds each draw's labels and, where needed, its weights and atoms.
     """
+
+    _draws_class: ClassVar[type[MixtureDraws]] = MixtureDraws
 
     @classmethod
     def groups(
@@ -42,7 +53,7 @@ class MixturePosterior(PointwiseFit):
         }
         count = draws[0]["labels"].shape[1]
         # The samplers shuffle a large table, and the program does not.
-        shuffled = not isinstance(data, CountTable) and not hasattr(chains[0].state, "point")
+        shuffled = not isinstance(data, CountTable) and isinstance(chains[0].state, State)
         tracked = row_order(model.known(data).labels, shuffled)[:count]
         every = label(draws, ("draw",), axes, {"tracked_row": tracked})
         posterior = every[[name for name in every if name not in axes]]
@@ -63,7 +74,9 @@ class MixturePosterior(PointwiseFit):
     @cached_property
     def _draws(self) -> MixtureDraws:
         kept = self.tree["allocation"].to_dataset()
-        return MixtureDraws(self.model, self.data, self.posterior, kept, self.settings["method"])
+        return self._draws_class(
+            self.model, self.data, self.posterior, kept, self.settings["method"]
+        )
 
     @property
     def _row_labels(self) -> np.ndarray:
@@ -72,6 +85,37 @@ class MixturePosterior(PointwiseFit):
     def _comparable(self) -> xr.Dataset:
         """Among many rows, clusters of one or two come and go slowly, and matter little."""
         return self.posterior.drop_vars(["num_clusters"] * (self.data.shape[0] > 2000))
+
+    def _log_densities(
+        self, table: Any, numbers: np.ndarray, new: bool, known: np.ndarray | None = None
+    ) -> Float[np.ndarray, "sample row"]:
+        logs = np.zeros((len(numbers), table.shape[0]))
+        for part, number, scores in self._draws.scores(table, numbers, new):
+            total = special.logsumexp(scores, axis=1)
+            if known is not None:
+                total = np.where(
+                    known[part] < 0, total, scores[np.arange(len(scores)), known[part]]
+                )
+            logs[np.searchsorted(numbers, number), part] = total
+        return logs
+
+    def _pointwise(self) -> Iterator[np.ndarray]:
+        known = self.model.known(self.data).labels
+        return iter(self._log_densities(self.data, np.arange(len(self._draws)), False, known))
+
+    @cached_property
+    def _probes(self) -> xr.Dataset:
+        """The log density at a dozen rows from across the table, in up to 200 draws a chain."""
+        data: Any = self.data
+        chains, draws = (self.posterior.sizes[x] for x in ("chain", "draw"))
+        rows = np.unique(np.argsort(data.values[:, 0])[np.arange(1, 24, 2) * data.shape[0] // 24])
+        numbers = draws * np.arange(chains)[:, None] + np.arange(0, draws, -(-draws // 200))
+        logs = self._log_densities(data.take(rows), numbers.ravel(), new=False)
+        parts = [{"log_density": x} for x in logs.reshape(*numbers.shape, -1)]
+        return label(parts, ("draw",), {"log_density": ("row",)}, {"row": rows})
+
+    def _density_disagreement(self) -> str | None:
+        return disagreement(convergence(self._probes), self._probes["log_density"][..., 0].size)
 
     def drift(self) -> pd.DataFrame:
         """A row of counts may drift by a little for each of its entries."""
@@ -85,14 +129,15 @@ class MixturePosterior(PointwiseFit):
         return isinstance(self.model.family, Multinomial)
 
     def problems(self) -> list[ConvergenceWarning]:
-        last = self.tree["allocation"].to_dataset()["sizes"].values[..., -1]
+        depth = self.model.depth
+        last = self.tree["allocation"].to_dataset()["sizes"].values[..., depth - 1 :: depth]
         if (
             self.model.fixed_size
             or self.settings["method"] in ("gibbs", "collapsed")
-            or (last > 0).mean() <= MOST_CROWDED
+            or last.any(axis=-1).mean() <= MOST_CROWDED
         ):
             return super().problems()
-        remedy = f"Use the default method, or truncation={2 * self.model.num_atoms}"
+        remedy = f"Use the default method, or truncation={2 * depth}"
         return [
             *super().problems(),
             ConvergenceWarning(f"the last atom is in use, so the truncation binds. {remedy}"),
@@ -100,14 +145,12 @@ class MixturePosterior(PointwiseFit):
 
     def starting_sites(self) -> list[dict[str, Any]]:
         """Give the program's sites at the last draw of each chain."""
+        if not self._draws.common_weights:
+            return super().starting_sites()
         draws, found = self.posterior.sizes["draw"], []
         for number in range(draws - 1, len(self._draws), draws):
             log_weights, atoms = self._draws.parameters(number)
-            rest = {
-                name: x[number]
-                for name, x in self._draws.arrays.items()
-                if name.endswith("concentration")
-            }
+            rest = {str(name): x.values.ravel()[number] for name, x in self.posterior.items()}
             found.append(rest | atoms | {"weights": np.exp(log_weights)})
         return found
 
@@ -119,7 +162,10 @@ class MixturePosterior(PointwiseFit):
         most = int(min(counts.max() + 5, self.model.fixed_size or self.data.shape[0]))
         table = {
             "posterior": np.bincount(counts, minlength=most + 1) / len(counts),
-            "prior": np.r_[0, num_clusters_prior(self.model, self.data.shape[0], most)],
             "posterior_large": np.bincount(large, minlength=most + 1) / len(counts),
         }
-        return pd.DataFrame(table).rename_axis("num_clusters").iloc[int(large.min() > 0) :]
+        found = pd.DataFrame(table).rename_axis("num_clusters")
+        if self._draws.common_weights:
+            prior = num_clusters_prior(self.model, self.data.shape[0], most)
+            found.insert(1, "prior", np.r_[0, prior])
+        return found.iloc[int(large.min() > 0) :]

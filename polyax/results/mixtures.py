@@ -1,6 +1,5 @@
 """A fitted mixture, and what it predicts."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ from jaxtyping import Float
 from scipy import special
 
 from polyax.components import Gaussian
+from polyax.data import NumberTable
 from polyax.results.clusters import Clusters
-from polyax.results.diagnostics import check_prob
+from polyax.results.diagnostics import band, check_prob
 from polyax.results.new_rows import match_columns
 
 
@@ -33,18 +33,13 @@ class MixtureFit(Clusters):
         """Give each new row's likeliest cluster, among those of `labels`."""
         return self.predict_proba(data)[list(self.clusters)].idxmax(axis=1).rename("cluster")
 
-    def _log_densities(
-        self, table: Any, numbers: np.ndarray, new: bool, known: np.ndarray | None = None
-    ) -> Float[np.ndarray, "sample row"]:
-        logs = np.zeros((len(numbers), table.shape[0]))
-        for part, number, scores in self._draws.scores(table, numbers, new):
-            total = special.logsumexp(scores, axis=1)
-            if known is not None:
-                total = np.where(
-                    known[part] < 0, total, scores[np.arange(len(scores)), known[part]]
-                )
-            logs[np.searchsorted(numbers, number), part] = total
-        return logs
+    def _disagreement(self) -> str | None:
+        worst = super()._disagreement()
+        if worst and isinstance(self.data, NumberTable) and not self._density_disagreement():
+            return (
+                f"the chains agree on the density, but not on its division into clusters: {worst}"
+            )
+        return worst
 
     def log_predictive(self, data: Any) -> pd.Series:
         """Give the log posterior predictive density of each new row. Its mean scores the fit."""
@@ -55,10 +50,6 @@ class MixtureFit(Clusters):
             table.covariates.index,
             name="log_predictive",
         )
-
-    def _pointwise(self) -> Iterator[np.ndarray]:
-        known = self.model.known(self.data).labels
-        return iter(self._log_densities(self.data, np.arange(len(self._draws)), False, known))
 
     def density(self, points: Any = None, *, column: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """Give the posterior mean of the density at some points, with a central credible band.
@@ -71,45 +62,50 @@ class MixtureFit(Clusters):
             For Gaussian components, give the density of this column alone.
         """
         check_prob(prob)
-        data: Any = self.data
-        if column is None and data.shape[1] == 1 and isinstance(self.model.family, Gaussian):
-            column = data.columns[0]
-        if column is not None:
-            index, values = self._marginal_density(column, points)
-        elif points is None:
-            raise ValueError("give the points or, for Gaussian components, one column")
-        else:
-            table = match_columns(self.model, data, points)
-            index, values = (
-                table.covariates.index,
-                np.exp(self._log_densities(table, self._affordable(table), new=False)),
-            )
-        lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        return pd.DataFrame({"mean": values.mean(axis=0), "lower": lower, "upper": upper}, index)
+        if (column := self._only_column(column)) is None:
+            return self._joint_density(points, prob)
+        grid = self._grid(column, points)
+        numbers = self._draws.evenly(1000)
+        values = [self._marginal(column, grid, *self._draws.parameters(i)) for i in numbers]
+        return band(np.array(values), pd.Index(grid, name=column), prob)
 
-    def _marginal_density(
-        self, column: Any, points: Any
-    ) -> tuple[pd.Index, Float[np.ndarray, "sample point"]]:
+    def _only_column(self, column: Any) -> Any:
         data: Any = self.data
-        names = (
-            list(self._draws.coding.coordinates["column"])
-            if isinstance(self.model.family, Gaussian)
-            else []
-        )
+        alone = data.shape[1] == 1 and isinstance(self.model.family, Gaussian)
+        return data.columns[0] if column is None and alone else column
+
+    def _joint_density(self, points: Any, prob: float) -> pd.DataFrame:
+        if points is None:
+            raise ValueError("give the points or, for Gaussian components, one column")
+        table = match_columns(self.model, self.data, points)
+        logs = self._log_densities(table, self._affordable(table), new=False)
+        return band(np.exp(logs), table.covariates.index, prob)
+
+    def _grid(self, column: Any, points: Any) -> Float[np.ndarray, " point"]:
+        data: Any = self.data
+        gaussian = isinstance(self.model.family, Gaussian)
+        names = list(self._draws.coding.coordinates["column"]) if gaussian else []
         if column not in names:
             raise ValueError(
                 f"{column!r} is not one of the Gaussian columns of this fit, {names!s:.200}"
             )
-        seen = data.values[:, data.columns.get_loc(column)]
-        margin = np.ptp(seen) / 8 or 1
-        grid = (
-            np.linspace(seen.min() - margin, seen.max() + margin, 200) if points is None else points
-        )
-        grid = np.asarray(grid[column] if isinstance(grid, pd.DataFrame) else grid, float).ravel()
-        values = []
-        for number in self._draws.evenly(1000):
-            log_weights, atoms = self._draws.parameters(number)
-            decoded = self._draws.coding.decode(atoms)
-            mean, sd = (decoded[name][1][:, names.index(column), None] for name in ("mean", "sd"))
-            values.append(np.exp(log_weights) @ (np.exp(-(((grid - mean) / sd) ** 2) / 2) / sd))
-        return pd.Index(grid, name=column), np.array(values) / np.sqrt(2 * np.pi)
+        if points is None:
+            return spanning_grid(data.values[:, data.columns.get_loc(column)])
+        return np.asarray(
+            points[column] if isinstance(points, pd.DataFrame) else points, float
+        ).ravel()
+
+    def _marginal(
+        self, column: Any, grid: np.ndarray, log_weights: np.ndarray, atoms: dict[str, np.ndarray]
+    ) -> Float[np.ndarray, "*weights point"]:
+        """Give one draw's density of a Gaussian column, under one set of weights or several."""
+        coding = self._draws.coding
+        decoded, place = coding.decode(atoms), coding.coordinates["column"].get_loc(column)
+        mean, sd = (decoded[name][1][:, place, None] for name in ("mean", "sd"))
+        kernels = np.exp(-(((grid - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+        return np.exp(log_weights) @ kernels
+
+
+def spanning_grid(values: Float[np.ndarray, " row"]) -> Float[np.ndarray, " point"]:
+    margin = np.ptp(values) / 8 or 1
+    return np.linspace(values.min() - margin, values.max() + margin, 200)

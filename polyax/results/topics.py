@@ -29,6 +29,7 @@ STABLE = 0.7
 _AXES = {
     "topic_share": ("topic",),
     "doc_concentration": ("topic",),
+    "topic_concentration": ("topic",),
     "word_concentration": ("word",),
     "logit_mean": ("topic",),
     "logit_scale": ("topic",),
@@ -73,7 +74,7 @@ class TopicFit(Fit):
         reference = int(np.argmax(scores))
         topics = [chain.means["topic_word"].T for chain in chains]
         orders = np.stack([match_topics(topics[reference], other) for other in topics])
-        orders[reference] = np.arange(model.num_topics)
+        orders[reference] = np.arange(len(topics[reference]))
         coords = word_coordinate(data) | {"document": row_labels(data.metadata)}
         means = _label([chain.means for chain in chains], orders, (), coords)
         means["original_topic"] = (("chain", "topic"), orders)
@@ -112,24 +113,32 @@ class TopicFit(Fit):
         return int(self.means.attrs["reference_chain"])
 
     @property
+    def _topics(self) -> pd.Index:
+        """The reference chain's topics, which come first."""
+        return self.means.indexes["topic"]
+
+    def _of_reference(self, array: xr.DataArray) -> xr.DataArray:
+        return array.isel(chain=self.reference_chain, topic=slice(len(self._topics)), drop=True)
+
+    @property
     def topic_word(self) -> xr.DataArray:
         """The probability of each word in each topic."""
-        return self.means["topic_word"].isel(chain=self.reference_chain, drop=True)
+        return self._of_reference(self.means["topic_word"])
 
     @property
     def doc_topic(self) -> xr.DataArray:
         """The proportion of each topic in each document."""
-        return self.means["doc_topic"].isel(chain=self.reference_chain, drop=True)
+        return self._of_reference(self.means["doc_topic"])
 
     @cached_property
     def overlap(self) -> pd.DataFrame:
         """The probability that each topic shares with its match in each of the other chains."""
         columns = {
-            chain: overlap(self.topic_word.values, topics)
+            chain: overlap(self.topic_word.values, topics[: len(self._topics)])
             for chain, topics in enumerate(self.means["topic_word"].values)
             if chain != self.reference_chain
         }
-        table = pd.DataFrame(columns, index=self.means.indexes["topic"], dtype=float)
+        table = pd.DataFrame(columns, index=self._topics, dtype=float)
         return table.rename_axis(columns="chain")
 
     @property
@@ -142,14 +151,14 @@ class TopicFit(Fit):
         check_whole("n", n, 1)
         best = np.argsort(-self.topic_word.values, axis=1, kind="stable")[:, :n]
         ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")
-        return pd.DataFrame(self.means["word"].values[best], self.means.indexes["topic"], ranks)
+        return pd.DataFrame(self.means["word"].values[best], self._topics, ranks)
 
     def summary(self, num_words: int = 8) -> pd.DataFrame:
         """Give each topic's share of the tokens, stability and top words, largest first.
 
         ``stable`` marks the topics that every chain found.
         """
-        shares = self.posterior["topic_share"][self.reference_chain].mean("draw")
+        shares = self._of_reference(self.posterior["topic_share"]).mean("draw")
         table = {
             "share": shares.to_series().astype(float),
             "stability": self.stability,
@@ -160,7 +169,7 @@ class TopicFit(Fit):
 
     def __repr__(self) -> str:
         chains = self.posterior.sizes["chain"]
-        table, size = self.summary(), self.model.num_topics
+        table, size = self.summary(), len(self._topics)
         agreement = f"All chains found {table['stable'].sum()} of the {size} topics."
         rows = [
             f"{topic:>5}  {share:5.1%}  {stability:9.2f}{' *'[stable]} {words}"
@@ -194,7 +203,7 @@ class TopicFit(Fit):
         check_whole("num_sweeps", num_sweeps, 1)
         check_whole("seed", seed, 0)
         schedule = Schedule(num_sweeps // 4, num_sweeps - num_sweeps // 4)
-        tokens, known = lay_out(corpus, self.model.num_topics), [*map(self._known, chains)]
+        tokens, known = lay_out(corpus, self.means.sizes["topic"]), [*map(self._known, chains)]
         runs = run_chains(self._new_documents, tokens, known, schedule, seed)
         return [run.means["doc_topic"] for run in runs]
 
@@ -206,8 +215,9 @@ class TopicFit(Fit):
         """
         corpus = self._match_words(documents)
         [proportions] = self._infer(corpus, [self.reference_chain], num_sweeps, seed)
-        coords = {"document": row_labels(corpus.metadata), "topic": self.means["topic"].values}
-        return xr.DataArray(proportions, coords, name="doc_topic")
+        coords = {"document": row_labels(corpus.metadata), "topic": self._topics.values}
+        own = proportions[:, : len(self._topics)]
+        return xr.DataArray(own / own.sum(axis=1, keepdims=True), coords, name="doc_topic")
 
     def perplexity(
         self, documents: Any, *, given: Any = None, num_sweeps: int = 200, seed: int = 0

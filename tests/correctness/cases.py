@@ -8,12 +8,14 @@ import numpy as np
 from numpyro import distributions as dist
 
 import polyax as px
+from polyax.components import Poisson
 from polyax.inference import dp_distribution
-from polyax.inference.blocks import log_rates, logits, topics
+from polyax.inference.blocks import linear, log_rates, logits, topics
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
+from polyax.inference.groups import common_atoms, group_labels, hierarchical
 from polyax.inference.mixtures import atoms, samplers, split_merge
-from polyax.inference.topics import collapsed, lda
-from tests.correctness import count_models, mixture_models, topic_models
+from polyax.inference.topics import collapsed, hdp, lda
+from tests.correctness import count_models, group_models, mixture_models, topic_models
 from tests.correctness.mixture_models import (
     BLOCKED,
     COLLAPSED,
@@ -22,6 +24,7 @@ from tests.correctness.mixture_models import (
     enumerate_mixture,
     mixture_joint,
 )
+from tests.correctness.weighting import by_weighting
 
 
 class Case(NamedTuple):
@@ -86,8 +89,8 @@ def beta_off_by_one(draw):
     )
 
 
-def dropped_prior_of_the_split(gain):
-    return lambda family, process, *rest: gain(family, process._replace(strength=3.0), *rest)
+def favoured_splits(gain):
+    return lambda *arguments: gain(*arguments) + 1.5
 
 
 def concentration_off_by_one(draw):
@@ -106,6 +109,30 @@ def forgotten_rows(draw):
 
 def mixture(model, settings, data, planted):
     return Case(model, mixture_joint(settings, data), data, enumerate_mixture, planted, settings)
+
+
+def grouped(model, weights, planted, data=group_models.TABLE):
+    joint = mixture_joint(BLOCKED, data, weights, replicates=5000)
+    return Case(model, joint, data, by_weighting, planted, BLOCKED)
+
+
+def shifted_by(amount, field):
+    def spoil(function):
+        def spoilt(*arguments):
+            found = function(*arguments)
+            return found._replace(**{field: getattr(found, field) + amount})
+
+        return spoilt
+
+    return spoil
+
+
+def always_welcome(propose):
+    return lambda *arguments: (propose(*arguments)[0], propose(*arguments)[1] + 2)
+
+
+def one_more_table(draw):
+    return lambda key, counts, *rest: draw(key, counts, *rest) + (counts > 1)
 
 
 ALPHA = dist.Gamma(4.0, 5.0)
@@ -198,7 +225,7 @@ CASES = {
         px.models.DPMixture(concentration=ALPHA, discount=0.1, truncation=6),
         BLOCKED,
         POINTS,
-        (split_merge, "_split_gain", dropped_prior_of_the_split),
+        (split_merge, "split_gain", favoured_splits),
     ),
     "NaiveBayes, collapsed": mixture(
         px.models.NaiveBayes(
@@ -219,6 +246,60 @@ CASES = {
         BLOCKED,
         np.exp(POINTS),
         (atoms, "_by_metropolis", forgotten_rows),
+    ),
+}
+GROUPS = {"group": "g", "concentration": ALPHA, "group_concentration": dist.Gamma(4.0, 3.0)}
+NESTED = GROUPS | {"group_concentration": ALPHA, "truncation": 5, "group_truncation": 8}
+CASES |= {
+    "HDPTopics": Case(
+        px.models.HDPTopics(
+            concentration=ALPHA,
+            doc_concentration=dist.Gamma(4.0, 2.0),
+            word_concentration=dist.Gamma(3.0, 6.0),
+            truncation=5,
+        ),
+        topic_models.hdp_joint,
+        COUNTS,
+        by_weighting,
+        (hdp, "draw_table_counts", one_more_table),
+    ),
+    "GroupedMixture": grouped(
+        px.models.GroupedMixture(3, component=Poisson(), **GROUPS),
+        group_models.Hierarchical(),
+        (hierarchical, "draw_table_counts", one_more_table),
+    ),
+    "HDPMixture": grouped(
+        px.models.HDPMixture(component=Poisson(), truncation=6, **GROUPS),
+        group_models.Hierarchical(),
+        (hierarchical, "judge_tables", shifted_by(2, "log_odds")),
+    ),
+    "DependentDP": grouped(
+        px.models.DependentDP(truncation=5, **GROUPS),
+        None,
+        (split_merge, "split_gain", favoured_splits),
+    ),
+    "NestedDP": grouped(
+        px.models.NestedDP(component=Poisson(), **NESTED),
+        group_models.Nested(),
+        (group_labels, "propose_distribution", always_welcome),
+    ),
+    "CommonAtoms": grouped(
+        px.models.CommonAtoms(component=Poisson(), **NESTED),
+        group_models.Nested(),
+        (common_atoms, "judge_insertion", shifted_by(2, "log_odds")),
+    ),
+    "DensityRegression": grouped(
+        px.models.DensityRegression(
+            "y ~ x",
+            weights="~ x",
+            weight_scale=dist.LogNormal(0.5, 0.4),
+            variance=dist.LogNormal(-1.0, 0.4),
+            precision=dist.LogNormal(-1.0, 0.4),
+            truncation=5,
+        ),
+        group_models.Sticks(),
+        (linear, "draw_omega", lambda draw: lambda *arguments: 2 * draw(*arguments)),
+        group_models.TABLE.assign(x=POINTS[:, 0]),
     ),
 }
 CASES["LDA, collapsed"] = CASES["LDA"]._replace(

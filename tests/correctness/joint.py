@@ -13,7 +13,9 @@ import jax
 import numpy as np
 from numpyro import handlers
 
-from tests.standard_errors import z_scores
+from tests.standard_errors import LIMIT, z_scores
+
+_BATCHES = 20
 
 
 class Joint(NamedTuple):
@@ -77,17 +79,26 @@ def _largest_z_scores(model, joint, switch, rounds=4):
         after, _ = jax.lax.scan(alternate, before, jax.random.split(key, rounds))
         return joint.statistics(before), joint.statistics(after)
 
-    keys = jax.random.split(jax.random.key(0, impl="philox4x32"), joint.replicates)
+    keys = jax.random.split(
+        jax.random.key(0, impl="philox4x32"), (_BATCHES, joint.replicates // _BATCHES)
+    )
 
     @jax.jit
     def run(keys, spoilt):
         switch.append(spoilt)
         return jax.lax.map(replicate, keys)
 
-    (before, after), (_, wrong) = run(keys, False), run(keys, True)
-    for name in before:
-        assert np.mean(before[name] != after[name]) > 0.5, f"{name} hardly moves"
-    return [
-        {name: np.abs(z_scores(x[name] - before[name])).max() for name in before}
-        for x in (after, wrong)
-    ]
+    def scores(spoilt):
+        """A planted error usually shows within the first few batches."""
+        batches = []
+        for each in keys:
+            batches.append(jax.device_get(run(each, spoilt)))
+            before, after = jax.tree.map(lambda *xs: np.concatenate(xs), *batches)
+            found = {name: np.abs(z_scores(after[name] - x)).max() for name, x in before.items()}
+            if spoilt and max(found.values()) > 1.5 * LIMIT:
+                break
+        for name in () if spoilt else before:
+            assert np.mean(before[name] != after[name]) > 0.5, f"{name} hardly moves"
+        return found
+
+    return scores(False), scores(True)

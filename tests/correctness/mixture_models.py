@@ -13,8 +13,9 @@ import polyax as px
 from polyax.components import Component, Rows
 from polyax.components.documents import Documents
 from polyax.inference import dp_distribution
-from polyax.inference.mixtures import methods, samplers
+from polyax.inference.mixtures import samplers
 from polyax.inference.mixtures.allocation import tally
+from polyax.inference.mixtures.atoms import first_learnt
 from polyax.inference.mixtures.layout import State
 from tests.correctness.joint import Joint, run_sweeps
 
@@ -53,14 +54,37 @@ def _documents(counts, template):
     )
 
 
-def mixture_joint(settings, data):
+class Weights:
+    """How a model's weights go between its sites and the sampler's state. Here there is one set."""
+
+    def to_state(self, sites):
+        return {"log_weights": jnp.log(sites["weights"]), "concentration": sites["concentration"]}
+
+    def from_state(self, state):
+        return {"weights": jnp.exp(state.log_weights), "concentration": state.concentration}
+
+    def own(self, sites, layout):
+        """Give each row's weights."""
+        return jnp.tile(sites["weights"], (len(sites["labels"]), 1))
+
+    def statistics(self, sites, clusters):
+        logs = jnp.log(sites["concentration"])
+        return {"log alpha": logs, "alpha by clusters": logs * clusters}
+
+
+def mixture_joint(settings, data, weights_of=None, replicates=10_000):
+    weights_of = weights_of or Weights()
+
     def build(model):
         table = model.read(data)
-        model = model.resolve(table)
-        arguments, (layout, prior) = model.arguments(table), methods.prepare(model, table, settings)
+        model, method = model.resolve(table), px.api.REGISTRY[type(model)].methods[settings.name]
+        arguments, (layout, prior) = model.arguments(table), method.prepare(model, table, settings)
         layout, prior = jax.device_put((layout, prior._replace(search_stop=-1)))
         template, family, count = arguments.pop("y"), prior.family, table.shape[0]
-        sweep = methods.METHODS[settings.name].sampler.sweep
+        sweep, learnt = (
+            method.sampler.sweep,
+            {family.learnable[x].site: x for x in first_learnt(family)},
+        )
 
         def rows_of(sites):
             if isinstance(template, Rows):
@@ -81,20 +105,14 @@ def mixture_joint(settings, data):
             )
             chunks = jax.tree.map(lambda x: cut(x, 1) if isinstance(rows, Rows) else x[None], rows)
             data = replace(layout, chunks=chunks)
-            learnt = (
-                {"concentration": sites["word_concentration"]}
-                if "word_concentration" in sites
-                else {}
-            )
             state = State(
                 cut(labels, data.size),
                 *tally(family, rows, labels, data.size),
                 sites["atoms"],
-                jnp.log(sites["weights"]),
-                sites["concentration"],
-                learnt,
-                0.0,
-                len(data.known),
+                learnt={name: sites[site] for site, name in learnt.items()},
+                score=0.0,
+                active=len(data.known),
+                **weights_of.to_state(sites),
             )
             # Sweeps 0 to 3 make every move, and two of them split or merge.
             state = run_sweeps(sweep, keys[0], state, data, prior, 4)
@@ -104,34 +122,31 @@ def mixture_joint(settings, data):
             return state.atoms | {
                 "atoms": state.atoms,
                 "labels": state.labels.ravel()[:count].astype(int),
-                "weights": jnp.exp(state.log_weights),
-                "concentration": state.concentration,
-                **{f"word_{name}": x for name, x in state.learnt.items()},
+                **weights_of.from_state(state),
+                **{site: state.learnt[name] for site, name in learnt.items()},
             }
 
         def statistics(sites):
-            labels, weights = sites["labels"], sites["weights"]
+            labels, weights = sites["labels"], weights_of.own(sites, layout)
             own = jax.tree.map(lambda x: x[labels], sites["atoms"])
             clusters = (jnp.zeros(layout.size).at[labels].add(1) > 0).sum()
+            own_weight = weights[jnp.arange(count), labels % layout.depth]
             # The small offset keeps the counts moving.
-            jitter = weights[labels[0]] / 100
+            jitter = (own_weight[0] + jnp.tanh(jax.tree.leaves(own)[0]).mean()) / 100
             found = {
                 "clusters": clusters + jitter,
                 "together": (labels[0] == labels[1:]) + jitter,
-                "log alpha": jnp.log(sites["concentration"]),
-                "alpha by clusters": jnp.log(sites["concentration"]) * clusters,
-                "own weight": weights[labels].mean(),
+                "own weight": own_weight.mean(),
                 "fit to the data": jnp.arcsinh(family.scorer(own)(rows_of(sites)).diagonal()).sum(),
             } | {name: jnp.arcsinh(x).mean(axis=0) ** 2 for name, x in own.items()}
-            if "word_concentration" in sites:
-                found["log beta"] = jnp.log(sites["word_concentration"])
-            return found | (
-                {"place": labels.mean() + jitter, "first weight": weights[0]}
-                if layout.ordered
-                else {}
-            )
+            found |= {f"log {site}": jnp.log(sites[site]) for site in learnt}
+            found |= {
+                name: x + jitter for name, x in weights_of.statistics(sites, clusters).items()
+            }
+            places = {"place": (labels % layout.depth).mean() + jitter, "first": weights[0, 0]}
+            return found | (places if layout.ordered else {})
 
-        return Joint(arguments, "y", advance, statistics, 10_000, x64=True)
+        return Joint(arguments, "y", advance, statistics, replicates, x64=True)
 
     return build
 

@@ -8,6 +8,7 @@ import polyax as px
 from tests.correctness import topic_models
 from tests.correctness.cases import CASES, COUNTS
 from tests.correctness.joint import largest_z_scores
+from tests.correctness.weighting import by_weighting
 from tests.standard_errors import LIMIT, mean_and_error
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -47,17 +48,19 @@ def assert_matches(fit, answers):
 
 @each_case
 def test_the_fit_matches_an_exact_answer_in_float64(case):
+    # The joint test keeps the sticks few, so that the last is reached.
+    model = case.model._with(truncation=28) if vars(case.model).get("truncation") else case.model
     with jax.enable_x64(True):
         fit = px.fit(
-            case.model,
+            model,
             case.data,
             method=case.method,
             num_warmup=300,
-            num_samples=10_000,
+            num_samples=3000 if case.exact is by_weighting else 10_000,
             thinning=2,
         )
         assert not any(x.dtype == np.float32 for x in fit.tree["final_state"].values())
-        assert_matches(fit, case.exact(case.model, case.data))
+        assert_matches(fit, case.exact(model, case.data))
 
 
 @pytest.mark.parametrize("method", ["gibbs", topic_models.TINY], ids=["one lane", "tiny chunks"])

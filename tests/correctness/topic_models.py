@@ -15,7 +15,7 @@ from polyax.distributions.logistic_normal import contrast_basis
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.logits import CentredNormal
 from polyax.inference.blocks.topics import TopicState
-from polyax.inference.topics import collapsed, ctm, lda
+from polyax.inference.topics import collapsed, ctm, hdp, lda
 from tests.correctness.joint import Joint
 from tests.standard_errors import mean_and_error
 
@@ -29,7 +29,7 @@ def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
     owners = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
     places, prior = method.prepare(model, px.data.Corpus(np.eye(len(LENGTHS))[owners].T), TINY)
     assert places.long is not None
-    size = model.num_topics
+    size = model.size
 
     def advance(key, sites):
         keys = jax.random.split(key, 4)
@@ -72,10 +72,11 @@ def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
         state = jax.lax.fori_loop(4, stop, sweep, state)
         drawn = sampler.snapshot(keys[2], state, tokens, prior)
         state = state.blocked if in_turn else state
+        order = jnp.argsort(state.places) if isinstance(state, hdp.State) else slice(None)
         return from_state(state) | {
-            "topic_word": drawn["topic_word"].T,
-            "doc_topic": drawn["doc_topic"],
-            "word_concentration": state.topics.concentration,
+            "topic_word": drawn["topic_word"].T[order],
+            "doc_topic": drawn["doc_topic"][:, order],
+            "word_concentration": getattr(state, "lda", state).topics.concentration,
         }
 
     def all_statistics(sites):
@@ -110,6 +111,33 @@ def lda_joint(model, in_turn=None):
         lambda state: {"doc_concentration": state.doc_concentration},
         statistics,
     )
+
+
+def hdp_joint(model):
+    def to_state(allocation, topics, sites):
+        alpha = sites["doc_concentration"]
+        inner = lda.State(allocation, topics, alpha * sites["weights"])
+        return hdp.State(inner, jnp.arange(model.size), sites["concentration"], alpha)
+
+    def from_state(state):
+        each = state.lda.doc_concentration[jnp.argsort(state.places)]
+        names = "concentration", "doc_concentration"
+        return {"weights": each / each.sum()} | {name: getattr(state, name) for name in names}
+
+    def statistics(sites):
+        logs, top = (
+            jnp.log(jnp.array([sites["concentration"], sites["doc_concentration"]])),
+            sites["weights"],
+        )
+        return {
+            "logs": logs,
+            "weights": top,
+            "gamma by weights": logs[0] * (top**2).sum(),
+            "alpha by theta": logs[1] * ((sites["doc_topic"] - top) ** 2).sum(),
+            "theta by weights": sites["doc_topic"].sum(axis=0) @ top,
+        }
+
+    return _topic_joint(model, hdp.GIBBS, None, to_state, from_state, statistics)
 
 
 def ctm_joint(model, in_turn=None):

@@ -54,20 +54,31 @@ def test_chains_that_pause_after_warm_up_go_on_to_the_same_draws():
 
 
 @pytest.mark.parametrize(
-    "name", ["LDA", "CTM", "DMRegression, sparse", "LogisticNormalCounts", "DPMixture", "DMMixture"]
+    "name",
+    [
+        "LDA",
+        "CTM",
+        "DMRegression, sparse",
+        "LogisticNormalCounts",
+        "DPMixture",
+        "DMMixture",
+        "HDPMixture",
+        "NestedDP",
+        "DensityRegression",
+    ],
 )
 def test_sweeps_lower_for_a_gpu(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     table = CASES[name].model.read(CASES[name].data)
     model = CASES[name].model.resolve(table)
-    sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
+    sampler, prepare, *_, x64 = REGISTRY[type(model)].methods["gibbs"]
 
     def one_sweep(key, data, prior):
         guess = sampler.search and sampler.search.start(key, data, prior)
         return sampler.sweep(key, sampler.init(key, guess, data, prior), data, prior, jnp.array(0))
 
     data, prior = prepare(model, table, Gibbs())
-    with jax.enable_x64("Mixture" in name):
+    with jax.enable_x64(x64):
         traced = jax.jit(one_sweep).trace(jax.random.key(0, impl="philox4x32"), data, prior)
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "lapack" not in text

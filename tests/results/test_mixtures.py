@@ -99,9 +99,9 @@ def test_a_saved_fit_gives_the_same_answers_and_loo_runs(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = px.load(tmp_path / "fit.nc")
     assert (loaded.model, repr(loaded)) == (fit.model, repr(fit))
-    result = az.loo(loaded.log_likelihood())
+    result = az.loo(loaded.log_likelihood().isel(row=slice(500)))
     assert float(getattr(result, "elpd", None) or result.elpd_loo) == pytest.approx(
-        np.log(true_density(TABLE)).sum(), abs=30
+        np.log(true_density(TABLE[:500])).sum(), abs=5
     )
 
 

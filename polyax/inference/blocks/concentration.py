@@ -15,6 +15,12 @@ from polyax.inference.blocks.slice_step import slice_positive
 from polyax.priors.hyperparameters import is_learnt
 
 
+def expected_tables(counts: Array, concentration: Array) -> Array:
+    """Give roughly the mean of `draw_table_counts`, for one logarithm."""
+    a = concentration
+    return jnp.where(counts > 0, 1 + a * jnp.log((a + counts - 0.5) / (a + 0.5)), 0)
+
+
 def draw_table_counts(
     key: Key,
     counts: Int[Array, "row column"],
@@ -37,6 +43,12 @@ def draw_table_counts(
     return tables.reshape(counts.shape)
 
 
+def draw_exposure(key: Key, mass: Array, totals: Int[Array, " vector"]) -> Float[Array, ""]:
+    """Draw −Σ log q_g for q_g ~ Beta(A, n_g), which turns Π Γ(A) / Γ(A + n_g) into Π q_g^A."""
+    logs = draw_log_gamma(key, jnp.stack(jnp.broadcast_arrays(totals.astype(float), mass)))
+    return jax.nn.softplus(logs[0] - logs[1]).sum()
+
+
 def draw_concentration(
     key: Key,
     concentration: Float[Array, "*category"],
@@ -54,10 +66,8 @@ def draw_concentration(
     size = counts.shape[axis]
     spread = jnp.expand_dims(concentration, 1 - axis) if concentration.ndim else concentration
     tables = draw_table_counts(table_key, counts, spread, capacity).sum(axis=1 - axis)
-    totals = counts.sum(axis=axis).astype(float)
     mass = jnp.broadcast_to(concentration, (size,)).sum()
-    logs = draw_log_gamma(beta_key, jnp.stack([totals, jnp.full_like(totals, mass)]))
-    rate = jax.nn.softplus(logs[0] - logs[1]).sum()
+    rate = draw_exposure(beta_key, mass, counts.sum(axis=axis))
     if concentration.ndim == 0:
         tables, rate = tables.sum(), rate * size
     return slice_positive(

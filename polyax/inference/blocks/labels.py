@@ -181,10 +181,14 @@ def draw_labels_collapsed(
     return Allocation(labels, *counts)
 
 
-def random_allocation(key: Key, tokens: Tokens) -> Allocation:
-    """Label the tokens uniformly at random. Long documents are left for the first sweep."""
+def random_allocation(key: Key, tokens: Tokens, among: Any = None) -> Allocation:
+    """Label the tokens uniformly at random, ``among`` the first topics or all of them.
+
+    Long documents are left for the first sweep.
+    """
     grid, size = tokens.short, tokens.num_topics
-    labels = jnp.minimum((draw_uniform(key, grid.words.shape) * size).astype(jnp.int32), size - 1)
+    among = size if among is None else among
+    labels = jnp.minimum(draw_uniform(key, grid.words.shape) * among, among - 1).astype(jnp.int32)
     tables = (
         jnp.zeros((rows, size), jnp.int32) for rows in (len(tokens.lengths), tokens.num_words)
     )

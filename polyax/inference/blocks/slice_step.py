@@ -1,6 +1,7 @@
 """One slice step for positive hyperparameters, under any prior."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -8,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 from numpyro.distributions import Distribution
 
 from polyax.distributions.uniform import Key, draw_uniform
-from polyax.priors.hyperparameters import LARGEST, SMALLEST
+from polyax.priors.hyperparameters import LARGEST, SMALLEST, is_learnt
 
 Values = Float[Array, "*batch"]
 
@@ -52,3 +53,19 @@ def slice_positive(
 
     start = 0, jnp.ones(value.shape, bool), -width * offset, width * (1 - offset), value
     return lax.while_loop(lambda c: c[1].any() & (c[0] < _MAX_SHRINKS), shrink, start)[-1]
+
+
+def learn_positive(
+    key: Key,
+    value: Values,
+    prior: Any,
+    log_likelihood: Callable[[Values], Values],
+    width: float = WIDTH,
+) -> Values:
+    """Apply `slice_positive` unless the value is fixed, given a log-likelihood in float64."""
+    if not is_learnt(prior):
+        return value
+    now = log_likelihood(value)
+    return slice_positive(
+        key, value, prior, lambda x: log_likelihood(value * jnp.exp(x)) - now, width
+    )

@@ -31,6 +31,18 @@ def pick(log_weights: Float[Array, " option"], uniform: Float[Array, ""]) -> tup
     return walk(weights, uniform), top + jnp.log(weights.sum())
 
 
+def sum_from(sizes: Float[Array, "*batch atom"]) -> Float[Array, "*batch atom"]:
+    """Add each atom's size to those of all later ones."""
+    return lax.cumsum(sizes, sizes.ndim - 1, reverse=True)
+
+
+def log_dp_labels(alpha: Array, sizes: Float[Array, "*batch atom"]) -> Float[Array, "*batch"]:
+    """Give `Process.log_labels` without a discount, when most of its terms cancel."""
+    tails = sum_from(sizes)
+    terms = gammaln(1 + sizes[..., :-1]) - jnp.log1p(tails[..., :-1] / alpha)
+    return terms.sum(axis=-1) + log_rising(alpha, tails[..., -1]) - log_rising(alpha, tails[..., 0])
+
+
 class Process(NamedTuple):
     """The urn in which a row joins n others with weight n − d, or J clusters with weight θ + Jd.
 
@@ -46,6 +58,11 @@ class Process(NamedTuple):
     def log_block(self, sizes: Array) -> Array:
         """Give log (1 − d)_{n − 1}, a cluster's factor in the prior of the partition."""
         return gammaln(jnp.maximum(sizes, 1) - self.discount) - gammaln(1.0 - self.discount)
+
+    def log_split(self, sizes: Float[Array, "2 *pair"], num_clusters: Any) -> Array:
+        """Give the prior log-odds of two clusters against their union, one of ``num_clusters``."""
+        blocks = self.log_block(jnp.stack([sizes[0], sizes[1], sizes[0] + sizes[1]]))
+        return blocks[0] + blocks[1] - blocks[2] + jnp.log(self.opening(num_clusters))
 
     def log_partition(self, sizes: Sizes) -> Float[Array, ""]:
         """Give the log-probability of a partition of these sizes, less its `log_block` factors."""

@@ -1,5 +1,6 @@
 """The labels of a mixture: all at once given the atoms, or one at a time from the urn."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -24,7 +25,8 @@ def draw_from_scores(
     top = scores.max(axis=0)
     # A running sum over whole rows vectorises, and `jnp.cumsum` does not.
     total, sums = lax.scan(lambda s, x: (s + x, s + x), jnp.zeros(len(top)), jnp.exp(scores - top))
-    labels = (sums[:-1] < draw_uniform(key, top.shape) * total).sum(axis=0, dtype=jnp.int32)
+    target = stored(draw_uniform(key, top.shape) * total)
+    labels = (sums[:-1] < target).sum(axis=0, dtype=jnp.int32)
     return jnp.where(known < 0, labels, known), top + jnp.log(total)
 
 
@@ -33,23 +35,12 @@ def tally(family: Any, rows: Any, labels: Labels, size: int) -> tuple[Sizes, Sta
     return sizes, family.summarise(rows, labels, size) if family.is_conjugate else {}
 
 
-def draw_labels(key: Key, state: State, data: Data, prior: Prior, power: Any = 1.0) -> State:
-    """Draw every z_i with probability ∝ π_h k(y_i | θ_h), and add up the new statistics.
-
-    A ``power`` below 1 flattens the likelihood, for the search.
-    """
-    family = state.family(prior)
-    scorer = family.scorer(state.atoms)
-
+def _add_up(
+    state: State, data: Data, family: Any, label: Callable[[Array, Any], tuple[Labels, Array]]
+) -> State:
     def step(number: Array, rows: Any, carry: tuple) -> tuple:
-        scores, known = scorer(rows), data.known[number]
-        scores = (
-            jnp.asarray(power, scores.dtype) * scores
-            + state.log_weights.astype(scores.dtype)[:, None]
-        )
-        labels, logs = draw_from_scores(jax.random.fold_in(key, number), scores, known)
-        labels = stored(labels)
-        found = *tally(family, rows, labels, data.size), jnp.where(known < data.size, logs, 0).sum()
+        labels, score = label(number, rows)
+        found = *tally(family, rows, labels, data.size), score
         return carry[0].at[number].set(labels), jax.tree.map(jnp.add, carry[1], found)
 
     start = state.labels, jax.tree.map(jnp.zeros_like, (state.sizes, state.statistics, state.score))
@@ -57,6 +48,49 @@ def draw_labels(key: Key, state: State, data: Data, prior: Prior, power: Any = 1
     return state._replace(
         labels=labels, sizes=sizes, statistics=statistics, score=score / sizes.sum()
     )
+
+
+def recount(state: State, data: Data, family: Any) -> State:
+    """Add up the statistics again, after the rows or the labels have been changed."""
+    new = _add_up(state, data, family, lambda number, _: (state.labels[number], jnp.zeros(())))
+    return new._replace(score=state.score)
+
+
+def allocate(
+    key: Key,
+    state: State,
+    data: Data,
+    prior: Prior,
+    scores: Callable[[Array, Any], Float[Array, "atom row"]],
+) -> State:
+    """Draw every label in proportion to exp ``scores(chunk number, rows)``, and add them up."""
+
+    def label(number: Array, rows: Any) -> tuple[Labels, Array]:
+        known = data.known[number]
+        labels, logs = draw_from_scores(
+            jax.random.fold_in(key, number), scores(number, rows), known
+        )
+        if data.depth < data.size:
+            first = data.depth * state.group_labels[data.groups[number]]
+            labels = jnp.where(known < 0, labels + first.astype(labels.dtype), labels)
+        return stored(labels), jnp.where(known < data.size, logs, 0).sum()
+
+    return _add_up(state, data, state.family(prior), label)
+
+
+def draw_labels(key: Key, state: State, data: Data, prior: Prior, power: Any = 1.0) -> State:
+    """Draw every z_i with probability ∝ π_h k(y_i | θ_h), under the weights of its group.
+
+    A ``power`` below 1 flattens the likelihood, for the search.
+    """
+    scorer = state.family(prior).scorer(state.atoms)
+
+    def scores(number: Array, rows: Any) -> Float[Array, "atom row"]:
+        logs = scorer(rows)
+        weights = state._replace(log_weights=state.log_weights.astype(logs.dtype))
+        return jnp.asarray(power, logs.dtype) * logs + weights.row_weights(data, number)
+
+    return allocate(key, state, data, prior, scores)
 
 
 def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> State:

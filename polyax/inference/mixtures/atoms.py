@@ -1,5 +1,6 @@
 """The atoms of a mixture given its labels, and a family's own hyperparameters."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from polyax.components.base import Atoms
 from polyax.distributions.special import log_rising, log_rising_ratio
 from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_uniform
 from polyax.inference.blocks.metropolis import accepts
-from polyax.inference.blocks.slice_step import slice_positive
+from polyax.inference.blocks.slice_step import learn_positive, slice_positive
 from polyax.inference.mixtures.layout import Data, Prior, State
 from polyax.inference.mixtures.overdispersed import draw_concentrations, move_rare_rows
 from polyax.priors.hyperparameters import is_learnt, starting_value
@@ -22,13 +23,37 @@ _METROPOLIS_STEPS = 5
 
 
 def first_learnt(family: Any) -> dict[str, Array]:
-    if isinstance(family, Multinomial) and is_learnt(family.concentration):
-        return {"concentration": starting_value(family.concentration, 0.05)}
-    return {}
+    return {
+        name: starting_value(getattr(family, name), each.start)
+        for name, each in family.learnable.items()
+        if is_learnt(getattr(family, name))
+    }
 
 
 def draw_learnt(key: Key, state: State, data: Data, prior: Prior) -> State:
-    """Update a multinomial family's β from p(β) Π_h S(m_h | β), with the atoms integrated out."""
+    """Update each of a family's own hyperparameters, with the atoms integrated out."""
+    if isinstance(prior.family, Multinomial):
+        return _draw_word_concentration(key, state, data, prior)
+    # A marginal likelihood is known up to a constant, which is that of no rows.
+    padded = jax.tree.map(lambda x: jnp.concatenate([x, 0 * x[:1]]), state.statistics)
+
+    def log_likelihood(family: Any, name: str, value: Array) -> Array:
+        logs = family._with(**{name: value}).log_marginal(padded)
+        return (logs - logs[-1]).sum()
+
+    for i, name in enumerate(first_learnt(prior.family)):
+        new = learn_positive(
+            jax.random.fold_in(key, i),
+            state.learnt[name],
+            getattr(prior.family, name),
+            partial(log_likelihood, state.family(prior), name),
+        )
+        state = state._replace(learnt=state.learnt | {name: new})
+    return state
+
+
+def _draw_word_concentration(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Update a multinomial family's β from p(β) Π_h S(m_h | β)."""
     counts, beta = state.statistics["counts"], state.learnt["concentration"]
     rows, labels = data.chunk(0), state.labels[0]
     if counts.size < len(rows.rows):

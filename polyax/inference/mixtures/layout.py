@@ -37,6 +37,10 @@ class Data:
         The number of atoms.
     ordered
         Whether labels are places among truncated sticks, or only names of clusters.
+    depth
+        The atoms of one distribution. Only a nested process has more than that in all.
+    groups, design
+        Each row's group, or its covariates, if the weights depend on them.
     """
 
     chunks: Any
@@ -47,6 +51,11 @@ class Data:
     size: int = field(metadata={"static": True})
     finite: bool = field(metadata={"static": True})
     ordered: bool = field(metadata={"static": True})
+    depth: int = field(metadata={"static": True})
+    groups: Any = None
+    design: Any = None
+    num_groups: int = field(default=1, metadata={"static": True})
+    num_distributions: int = field(default=1, metadata={"static": True})
 
     def chunk(self, number: Array | int) -> Any:
         return jax.tree.map(lambda x: x[number], self.chunks)
@@ -88,6 +97,7 @@ class Prior(NamedTuple):
     initial_clusters: Any
     search_start: Any
     search_stop: Any
+    group_concentration: Any = None
 
 
 class State(NamedTuple):
@@ -99,17 +109,48 @@ class State(NamedTuple):
         The values of the family's own learnt hyperparameters.
     score
         The mean over rows of the log density that their labels were last drawn from.
+    log_weights
+        One set, or a set for each group or each distribution.
+    tables, top_log_weights
+        Under a hierarchical process, each atom's tables over all groups, and its overall weight.
+    group_labels
+        Under a nested process, each group's distribution.
+    sticks
+        The coefficients of weights that depend on covariates.
     """
 
     labels: AllLabels
     sizes: Sizes
     statistics: Statistics
     atoms: Atoms
-    log_weights: Sizes
+    log_weights: Float[Array, "*distribution atom"]
     concentration: Float[Array, ""]
     learnt: dict[str, Array]
     score: Float[Array, ""]
     active: Int[Array, ""]
+    group_concentration: Any = None
+    tables: Any = None
+    top_log_weights: Any = None
+    group_labels: Any = None
+    sticks: Any = None
+
+    @property
+    def customers(self) -> Sizes:
+        """What the process that makes clusters has seated at each atom."""
+        return self.sizes if self.tables is None else self.tables
+
+    def row_weights(self, data: Data, number: Array | int) -> Float[Array, "atom #row"]:
+        """Give the log weights that apply to the rows of a chunk."""
+        if self.log_weights.ndim == 1:
+            return self.log_weights[:, None]
+        own = data.groups[number]
+        return self.log_weights[own if self.group_labels is None else self.group_labels[own]].T
+
+    def group_counts(self, data: Data) -> Int[Array, "group atom"]:
+        """Count each group's rows at each atom of its distribution."""
+        places = jnp.where(self.labels < data.size, self.labels % data.depth, data.depth)
+        counts = jnp.zeros((data.num_groups, data.depth), jnp.int32)
+        return counts.at[data.groups, places].add(1, mode="drop")
 
     def family(self, prior: Prior) -> Any:
         return prior.family._with(**self.learnt)
@@ -126,6 +167,12 @@ def row_order(known: Int[np.ndarray, " row"], dense: bool) -> Int[np.ndarray, " 
     ):
         order[place], order[first] = order[first], order[place]
     return order
+
+
+def like_rows(values: np.ndarray, data: Data) -> np.ndarray:
+    """Order and cut values as the rows were, for a table without known classes."""
+    order = row_order(np.broadcast_to(-1, len(values)), isinstance(data.chunks, Rows))
+    return values[np.resize(order, data.known.shape)]
 
 
 def lay_out(

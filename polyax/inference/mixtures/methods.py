@@ -1,5 +1,6 @@
 """What is done for a mixture on the host: its layout, run length, method and truncation."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from polyax.inference.mixtures.layout import Data, Prior, lay_out, num_tracked
 from polyax.inference.mixtures.samplers import BLOCKED, COLLAPSED
 from polyax.inference.sampler import Method, Sampler, Schedule
 from polyax.inference.settings import Collapsed, Gibbs
-from polyax.models.mixtures import MAX_ATOMS, Mixture
+from polyax.models.mixtures import MAX_ATOMS, MAX_NESTED_ATOMS, Mixture
 from polyax.priors.hyperparameters import traced
 
 # The share of draws in which the last atom may be occupied.
@@ -27,7 +28,7 @@ def _row_cost(model: Mixture, table: Any) -> float:
         return 25 + 10 * table.shape[1]
     coding = model.coding(table)
     row = jax.tree.map(lambda x: x[0], coding.encode(table, np.arange(1)))
-    return 25 + sum(x.size for x in jax.tree.leaves(jax.eval_shape(coding.family.statistics, row)))
+    return 25 + coding.family.row_size(row)
 
 
 def default_method(model: Mixture, table: Any) -> str:
@@ -45,24 +46,26 @@ def default_method(model: Mixture, table: Any) -> str:
     )
 
 
-def _schedule(model: Mixture, table: Any, sweeps: float, num_warmup: int) -> Schedule:
+def _schedule(
+    model: Mixture, table: Any, sweeps: float, num_warmup: int, others: int = 0
+) -> Schedule:
     """Keep at most 1,000 draws a chain, and about five million numbers."""
     rows, dense = table.shape[0], not isinstance(table, CountTable)
     numbers = num_tracked(rows, dense)
     if numbers < rows or not model.family.is_conjugate:
         numbers += model.num_atoms * int(_row_cost(model, table) if dense else table.shape[1])
-    num_samples = int(min(sweeps, np.clip(5e6 // numbers, 40, 1000)))
+    num_samples = int(min(sweeps, np.clip(5e6 // (numbers + others), 40, 1000)))
     return Schedule(num_warmup, num_samples, round(sweeps / num_samples), num_warmup * 9 // 10)
 
 
-def blocked_schedule(model: Mixture, table: Any) -> Schedule:
+def blocked_schedule(model: Mixture, table: Any, effort: float = 1, others: int = 0) -> Schedule:
+    """``effort`` multiplies the sweeps, and a draw keeps ``others`` more numbers."""
     if isinstance(table, CountTable):
         sweeps = np.clip(2e7 / table.counts.nnz, 40, 2000)
     else:
         sweeps = np.clip(4e9 / (table.shape[0] * _row_cost(model, table)), 40, 3000)
-    return _schedule(
-        model, table, sweeps, int(np.clip(sweeps, 100, 300 if model.family.is_conjugate else 600))
-    )
+    num_warmup = int(np.clip(sweeps, 100, 300 if model.family.is_conjugate else 600))
+    return _schedule(model, table, effort * sweeps, int(max(1, effort) * num_warmup), others)
 
 
 def collapsed_schedule(model: Mixture, table: Any) -> Schedule:
@@ -90,7 +93,9 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
     else:
         room = 2**22 if jax.default_backend() == "cpu" else 2**32
         chunk = int(
-            np.clip(room / (size * _row_cost(model, table)), 16, 2**20 if room > 2**22 else 1024)
+            np.clip(
+                room / (model.depth * _row_cost(model, table)), 16, 2**20 if room > 2**22 else 1024
+            )
         )
     chunks, labels = lay_out(table, coding, known.labels, size, chunk)
     finite, classes = model.fixed_size is not None, len(known.classes)
@@ -103,13 +108,14 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
         size,
         finite,
         chunk is not None and not finite,
+        model.depth,
     )
-    first = settings.initial_clusters or (size if finite else (size + classes) // 2)
+    first = settings.initial_clusters or (size if finite else (model.depth + classes) // 2)
     hyperparameters = traced(model.concentration), traced(model.stick_discount)
     return data, Prior(
         coding.family.as_argument(),
         *hyperparameters,
-        np.array(min(first, size)),
+        np.array(min(first, model.depth)),
         np.array(0),
         np.array(0),
     )
@@ -129,8 +135,42 @@ def _laggards(chains: list[Chain]) -> list[int]:
     ).tolist()
 
 
-def _attempt(sampler: Sampler, model: Mixture, table: Any, how: Run) -> list[Chain] | None:
-    """Warm up and sample. Give None as soon as the truncation is seen to be too small."""
+def _doubled(model: Mixture, name: str) -> Mixture:
+    grown = model._with(**{name: min(2 * getattr(model, name), MAX_ATOMS)})
+    if getattr(model, name) >= MAX_ATOMS or grown.num_atoms > MAX_NESTED_ATOMS:
+        raise ValueError(
+            f"{model.num_atoms:,} atoms, the limit, are too few for these data and this prior. "
+            "Lower the concentration or the discount, or try method='collapsed' if the model has "
+            "it, which needs fewer"
+        )
+    return grown
+
+
+def _after_warm_up(model: Mixture, data: Data, chains: list[Chain]) -> Mixture:
+    """Double a truncation that is over 80% full."""
+    used = np.array([chain.state.sizes > 0 for chain in chains]).reshape(-1, data.depth)
+    if data.depth < MAX_ATOMS and used.mean(axis=1).max() > 0.8:
+        return _doubled(model, "truncation")
+    return model
+
+
+def _after_sampling(model: Mixture, data: Data, chains: list[Chain]) -> Mixture:
+    """Double a truncation that binds."""
+    draws = {name: np.concatenate([c.draws[name] for c in chains]) for name in chains[0].draws}
+    used = draws["sizes"].reshape(len(draws["sizes"]), -1, data.depth) > 0
+    crowded = used[..., -1].any(axis=1) if data.ordered else used.all(axis=(1, 2))
+    if crowded.mean() > MOST_CROWDED:
+        return _doubled(model, "truncation")
+    most = vars(model).get("group_truncation")
+    if most and (draws["num_distributions"] >= most).mean() > MOST_CROWDED:
+        return _doubled(model, "group_truncation")
+    return model
+
+
+def _attempt(
+    sampler: Sampler, prepare: Callable, model: Mixture, table: Any, how: Run
+) -> tuple[Mixture, list[Chain]]:
+    """Warm up and sample. Give a larger model as soon as a truncation is seen to be too small."""
     (data, prior), schedule = prepare(model, table, how.settings), how.schedule
     start = np.array(-schedule.num_warmup)
     prior = prior._replace(search_start=start, search_stop=np.array(start + schedule.num_heuristic))
@@ -146,44 +186,33 @@ def _attempt(sampler: Sampler, model: Mixture, table: Any, how: Run) -> list[Cha
         # Without splits and merges a chain cannot leave a poor mode, so its search starts again.
         for retry in range(3 if schedule.num_heuristic and not model.family.is_conjugate else 0):
             if behind := _laggards(chains):
-                fresh = dict(
-                    zip(
-                        behind,
-                        run(len(behind), [how.seed, retry + 1], warm_up_only=True),
-                        strict=True,
-                    )
-                )
+                again = run(len(behind), [how.seed, retry + 1], warm_up_only=True)
+                fresh = dict(zip(behind, again, strict=True))
                 chains = [fresh.get(i, chain) for i, chain in enumerate(chains)]
-        if (
-            not roomy
-            and data.size < MAX_ATOMS
-            and any((c.state.sizes > 0).mean() > 0.8 for c in chains)
-        ):
-            return None
+        if not roomy and (grown := _after_warm_up(model, data, chains)) is not model:
+            return grown, []
         chains = run(how.num_chains, how.seed, resume=chains)
-    sizes = np.concatenate([chain.draws["sizes"] for chain in chains])
-    crowded = sizes[:, -1] > 0 if data.ordered else (sizes > 0).all(axis=1)
-    return chains if roomy or crowded.mean() <= MOST_CROWDED else None
+    return model if roomy else _after_sampling(model, data, chains), chains
 
 
-def _run(sampler: Sampler, model: Mixture, table: Any, how: Run) -> tuple[Mixture, list[Chain]]:
+def _run(
+    sampler: Sampler, prepare: Callable, model: Mixture, table: Any, how: Run
+) -> tuple[Mixture, list[Chain]]:
     """Double the truncation, and begin again, until it does not bind."""
     if not model.fixed_size:
-        model = model._with(
-            truncation=max(model.num_atoms, (how.settings.initial_clusters or 0) + 2)
-        )
-    while (chains := _attempt(sampler, model, table, how)) is None:
-        if model.num_atoms >= MAX_ATOMS:
-            raise ValueError(
-                f"{MAX_ATOMS:,} atoms, the limit, are too few for these data and this prior. Lower "
-                "the concentration or the discount, or try method='collapsed', which needs fewer"
-            )
-        model = model._with(truncation=min(2 * model.num_atoms, MAX_ATOMS))
+        model = model._with(truncation=max(model.depth, (how.settings.initial_clusters or 0) + 2))
+    while (found := _attempt(sampler, prepare, model, table, how))[0] is not model:
+        model = found[0]
         how.restart()
-    return model, chains
+    return found
+
+
+def method(sampler: Sampler, prepare: Callable, schedule: Callable) -> Method:
+    """Give a sampler of a mixture its search, its float64 and its growing truncation."""
+    return Method(sampler, prepare, schedule, partial(_run, sampler, prepare), x64=True)
 
 
 METHODS = {
-    "gibbs": Method(BLOCKED, prepare, blocked_schedule, partial(_run, BLOCKED)),
-    "collapsed": Method(COLLAPSED, prepare, collapsed_schedule, partial(_run, COLLAPSED)),
+    "gibbs": method(BLOCKED, prepare, blocked_schedule),
+    "collapsed": method(COLLAPSED, prepare, collapsed_schedule),
 }

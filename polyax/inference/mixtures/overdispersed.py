@@ -131,6 +131,7 @@ def move_rare_rows(key: Key, state: State, data: Data, family: Any) -> State:
     )
     power = jnp.minimum(prior.concentration, 1) if isinstance(prior, Gamma) else 0.1
     exposure = jnp.log1p(totals / 30).mean()
+    log_weights = jnp.broadcast_to(state.row_weights(data, 0), (size, len(totals)))
 
     def attempt(carry: tuple, noise: tuple) -> tuple[tuple, None]:
         (labels, a, used), (i, uniforms, u) = carry, noise
@@ -150,7 +151,7 @@ def move_rare_rows(key: Key, state: State, data: Data, family: Any) -> State:
             of_prior = jnp.where(allowed(a, prior), prior.log_prob(a), -jnp.inf)
             inside = members.at[holder, i].set(True)
             by_row = jnp.where(inside, log_rising(mass[:, None], totals), 0).sum()
-            own = log_rising(a[holder], x).sum() + state.log_weights[pair[holder]]
+            own = log_rising(a[holder], x).sum() + log_weights[pair[holder], i]
             return own - by_row + jnp.where(renewed, of_prior - proposal, 0).sum()
 
         gain = log_weight(new, 1) - log_weight(old, 0)

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from polyax.distributions.categorical import Read
 from polyax.distributions.uniform import Key
+from polyax.inference.blocks.concentration import expected_tables
 from polyax.inference.blocks.labels import (
     Allocation,
     Counts,
@@ -54,13 +55,10 @@ def _estimate(value: Array, prior: Any, counts: Int[Array, "row column"], axis: 
     if not is_learnt(prior):
         return value
 
-    def tables(n: Array, a: Array) -> Array:
-        return jnp.where(n > 0, 1 + a * jnp.log((a + n - 0.5) / (a + 0.5)), 0)
-
     spread = jnp.expand_dims(value, 1 - axis) if value.ndim else value
-    used = tables(counts, spread).sum(axis=1 - axis)
+    used = expected_tables(counts, spread).sum(axis=1 - axis)
     mass = jnp.broadcast_to(value, used.shape).sum()
-    rate = tables(counts.sum(axis=axis), mass).sum() / mass
+    rate = expected_tables(counts.sum(axis=axis), mass).sum() / mass
     # The bounds stop a topic from dying early, and the flat counts of a random start from lasting.
     estimate = jnp.clip(((used if value.ndim else used.mean()) + 1e-3) / rate, 0.01 / len(used), 1)
     return jnp.where(prior.support(estimate), estimate, value)

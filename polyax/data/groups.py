@@ -1,0 +1,62 @@
+"""The group of each row, read from one column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from polyax.data.tables import check_complete, check_spelling, describe_cell, plain_spelling
+from polyax.priors.spec import check_names
+
+
+def check_group_column(group: Any) -> None:
+    if not isinstance(group, str):
+        raise TypeError(f"group must name a column of the data, not {group!r:.80}")
+
+
+def _factorise(table: pd.DataFrame, column: str) -> tuple[np.ndarray, pd.Index]:
+    check_names([column], map(str, table.columns), "column of groups")
+    codes, found = pd.factorize(table[column], sort=True)
+    names = pd.Index(np.asarray(found), name=column)
+    blank = np.r_[[isinstance(x, str) and not x.strip() for x in names], True][codes]
+    if blank.any():
+        check_complete(table[[column]].mask(blank[:, None] > 0), [column])
+    check_spelling(table, [column])
+    return codes.astype(np.int32), names
+
+
+def _plain(names: pd.Index) -> pd.Series:
+    return plain_spelling(pd.Series([*map(str, names)], dtype=str)).str.removesuffix(".0")
+
+
+class Groups(NamedTuple):
+    """The groups' names in order, and each row's number among them."""
+
+    names: pd.Index
+    codes: Int[np.ndarray, " row"]
+
+    def match(self, table: pd.DataFrame) -> Int[np.ndarray, " row"]:
+        """Number the groups of other rows. A new group has the number after the last.
+
+        A name that differs from a known one only in spelling or type is refused.
+        """
+        column = str(self.names.name)
+        codes, names = _factorise(table, column)
+        places = self.names.get_indexer(names)
+        alike = np.flatnonzero((places < 0) & _plain(names).isin(_plain(self.names)))
+        if len(alike):
+            name = names[alike[:1]]
+            known = self.names[(_plain(self.names) == _plain(name)[0]).to_numpy()]
+            raise ValueError(
+                f"{describe_cell(table, int(np.argmax(codes == alike[0])), column)} holds "
+                f"{name.tolist()[0]!a}, but the fit has the group {known.tolist()[0]!a}. Write "
+                "them alike"
+            )
+        return np.where(places < 0, len(self.names), places).astype(np.int32)[codes]
+
+
+def read_groups(table: pd.DataFrame, column: str) -> Groups:
+    """Refuse a missing or blank name, by its row."""
+    codes, names = _factorise(table, column)
+    return Groups(names, codes)
