@@ -30,6 +30,15 @@ BENCHMARKS = {
     "mixture-ess": ("mixtures.effective_samples", None),
     "mixture-twins": ("mixtures.twins", None),
     "mixture-text": ("mixtures.text", None),
+    "groups-planted": ("groups.planted", None),
+    "groups-moving": ("groups.moving", None),
+    "groups-held-out": ("groups.held_out", None),
+    "groups-nuts": ("groups.against_nuts", None),
+    "groups-scaling": ("groups.scaling", None),
+    "hdp-topics": ("hdp_topics.race", None),
+    "regression-nuts": ("regression.against_nuts", None),
+    "regression-cold": ("regression.cold", None),
+    "regression-values": ("regression.values", None),
 }
 CORPORA = ["ap", "20ng", "nips"]
 

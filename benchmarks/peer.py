@@ -12,9 +12,8 @@ class Tomotopy:
     """A tomotopy model over a count matrix, with results in that matrix's order."""
 
     def __init__(self, kind: str, counts: sparse.csr_array, num_topics: int, seed: int) -> None:
-        self.model = {"LDA": tomotopy.LDAModel, "CTM": tomotopy.CTModel}[kind](
-            k=num_topics, seed=seed
-        )
+        kinds = {"LDA": tomotopy.LDAModel, "CTM": tomotopy.CTModel, "HDP": tomotopy.HDPModel}
+        self.model = kinds[kind](**{"initial_k" if kind == "HDP" else "k": num_topics}, seed=seed)
         self.shape = counts.shape
         self.rows = np.flatnonzero(np.diff(counts.indptr))
         names = np.array([str(word) for word in range(counts.shape[1])], object)

@@ -21,8 +21,10 @@ from polyax.inference.baselines import baselines
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.driver import Run, run_chains
 from polyax.inference.groups import common_atoms, dependent, hierarchical, nested, sticks
+from polyax.inference.kernel import Kernel
 from polyax.inference.mixtures import methods as mixture_methods
 from polyax.inference.mixtures import samplers as mixture_samplers
+from polyax.inference.regression import effects, errors, glm, smooth
 from polyax.inference.sampler import Method, Schedule
 from polyax.inference.settings import Settings
 from polyax.inference.topics import collapsed, ctm, hdp, lda
@@ -50,6 +52,7 @@ _MIXTURE = Entry(
     mixture_methods.default_method,
 )
 _HIERARCHICAL = Entry(_with_baselines(hierarchical), results.GroupedFit)
+_GLM = _with_baselines(glm)
 REGISTRY: dict[type[Model], Entry] = {
     models.LDA: Entry(_with_baselines(lda, collapsed=collapsed.LDA_METHOD), results.LDAFit),
     models.CTM: Entry(_with_baselines(ctm, collapsed=collapsed.CTM_METHOD), results.CTMFit),
@@ -68,16 +71,34 @@ REGISTRY: dict[type[Model], Entry] = {
     models.NestedDP: Entry(_with_baselines(nested), results.NestedFit),
     models.CommonAtoms: Entry(_with_baselines(common_atoms), results.NestedFit),
     models.DensityRegression: Entry(_with_baselines(sticks), results.DensityRegressionFit),
+    models.LogisticRegression: Entry(_GLM, results.LogisticFit),
+    models.NegativeBinomialRegression: Entry(_GLM, results.NegativeBinomialFit),
+    models.MultinomialRegression: Entry(_GLM, results.MultinomialFit),
+    models.DPErrorRegression: Entry(_with_baselines(errors), results.DPErrorFit),
+    models.DPRandomEffects: Entry(_with_baselines(effects), results.EffectsFit),
+    models.DPCurves: Entry(_with_baselines(effects), results.CurvesFit),
+    models.BasisRegression: Entry(_with_baselines(smooth), results.SmoothFit),
+    models.GPRegression: Entry(_with_baselines(smooth), results.GPFit),
 }
 _SETTINGS = {settings.name: settings for settings in (Gibbs, Collapsed, NUTS, SVI, MAP)}
 _MAX_SWEEPS = 2_000_000_000
 
 
-def _entry(model: Any) -> Entry:
+def _entry(model: Any, method: Any = None) -> Entry:
     if type(model) not in REGISTRY:
         names = ", ".join(cls.__name__ for cls in REGISTRY)
         raise TypeError(f"expected a model such as LDA(20), one of {names}; not {model!r:.80}")
-    return REGISTRY[type(model)]
+    entry, asked = (
+        REGISTRY[type(model)],
+        [] if method is None else [getattr(method, "name", method)],
+    )
+    check_names(asked, entry.methods, f"method for {type(model).__name__}")
+    return entry
+
+
+def _settings(entry: Entry, model: Model, data: Any, method: str | Settings | None) -> Settings:
+    method = entry.default(model, data) if method is None else method
+    return _SETTINGS[method]() if isinstance(method, str) else method
 
 
 def _schedule(default: Schedule, search: bool, **given: int | None) -> Schedule:
@@ -143,11 +164,7 @@ def fit(
     >>> sorted(sorted(words) for words in result.top_words(2).values.tolist())
     [['army', 'war'], ['debt', 'tax']]
     """
-    entry = _entry(model)
-    if method is not None:
-        check_names(
-            [getattr(method, "name", method)], entry.methods, f"method for {type(model).__name__}"
-        )
+    entry = _entry(model, method)
     earlier = init if isinstance(init, results.Fit) else None
     if earlier is None:
         check_names([init], ["search", "random"], "init")
@@ -164,8 +181,7 @@ def fit(
     ):
         raise ValueError(f"init must be a fit of the same model, not of {earlier.model}")
     model = model if earlier is None else earlier.model
-    method = entry.default(model, data) if method is None else method
-    settings = _SETTINGS[method]() if isinstance(method, str) else method
+    settings = _settings(entry, model, data, method)
     sampler, prepare, default_schedule, run, x64 = entry.methods[settings.name]
     schedule = _schedule(
         default_schedule(model, data),
@@ -204,6 +220,30 @@ def fit(
     for problem in result.problems():
         warnings.warn(problem, stacklevel=2)
     return result
+
+
+def kernel(model: Model, data: Any, *, method: str | Settings | None = None) -> Kernel:
+    """Give a model's sampler, with its data, as a kernel for `numpyro.infer.MCMC`.
+
+    NumPyro collects the variables that the sampler records at each draw. Unlike `fit`, it neither
+    aligns components nor enlarges a truncation.
+
+    Examples
+    --------
+    >>> import numpyro, polyax as px
+    >>> table = {"y": [0, 0, 1, 0, 1, 1], "x": [1.0, 2, 3, 4, 5, 6]}
+    >>> sampler = px.kernel(px.models.LogisticRegression("y ~ x"), table)
+    >>> mcmc = numpyro.infer.MCMC(sampler, num_warmup=200, num_samples=500, progress_bar=False)
+    >>> mcmc.run(jax.random.key(0))
+    >>> bool(mcmc.get_samples()["coefficients"][..., 1].mean() > 0.5)
+    True
+    """
+    entry, data = _entry(model, method), model.read(data)
+    model = model.resolve(data)
+    settings = _settings(entry, model, data, method)
+    chosen = entry.methods[settings.name]
+    given, schedule = chosen.prepare(model, data, settings), chosen.default_schedule(model, data)
+    return Kernel(chosen, given, schedule, partial(model.in_data_units, data))
 
 
 def load(path: str | PathLike[str]) -> Any:

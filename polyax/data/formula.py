@@ -14,8 +14,8 @@ from polyax.data.tables import (
     check_complete,
     check_not_mistyped,
     check_spelling,
-    describe_cell,
-    other_rows,
+    check_unseen,
+    is_numeric,
 )
 from polyax.priors.spec import check_names
 
@@ -66,7 +66,10 @@ def parse(formula: str) -> Formula:
         raise ValueError(f"cannot read the formula {formula!r}: {reason}") from None
     left, right = getattr(parsed, "lhs", ()), getattr(parsed, "rhs", parsed)
     if not isinstance(right, formulaic.SimpleFormula):
-        raise ValueError(f"the formula {formula!r} must be one sum of terms, with no '|'")
+        raise ValueError(
+            f"the formula {formula!r} must be one sum of terms, with no '|'. Models "
+            "with groups take group='column'"
+        )
     if "1" not in right:
         raise ValueError(f"the formula {formula!r} needs its intercept: remove '0 +' or '- 1'")
     if any(len(t.factors) > 1 or t.factors[0].eval_method.value != "lookup" for t in left):
@@ -97,10 +100,21 @@ class Design:
     matrix: Float[np.ndarray, "row term"]
     is_indicator: Bool[np.ndarray, " term"]
 
-    def __init__(self, formula: str, table: pd.DataFrame) -> None:
+    def __init__(self, formula: str, table: pd.DataFrame, most_terms: float = np.inf) -> None:
         self.formula, self._spec = formula, parse(formula).terms
+        for name in sorted(parse(formula).bare.intersection(table.columns)):
+            if not is_numeric(table[name]) and (count := table[name].nunique()) > most_terms:
+                check_not_mistyped(table, [name])
+                raise ValueError(
+                    f"column {name!r} has {count:,} levels; the limit is {most_terms:,} terms. "
+                    "Give it as the group instead"
+                )
         raw = self._evaluate(table)
         self._spec, self.terms = raw.model_spec, pd.Index(list(raw.columns), name="term")
+        if len(self.terms) > most_terms:
+            raise ValueError(
+                f"{formula!r} has {len(self.terms):,} terms; the limit is {most_terms:,}"
+            )
         values = raw.to_numpy(float)
         constant = self.terms[1:][np.ptp(values[:, 1:], axis=0) == 0]
         single = [name for name in parse(formula).covariates if table[name].nunique() < 2]
@@ -108,7 +122,7 @@ class Design:
             raise ValueError(
                 f"{[*single, *constant][0]!r} is the same in every row, so it can have no effect"
             )
-        self.is_indicator = np.asarray(np.isin(values, [0, 1]).all(axis=0))
+        self.is_indicator = np.asarray(((values == 0) | (values == 1)).all(axis=0))
         self.centre = np.r_[0, values[:, 1:].mean(axis=0)]
         self.scale = np.where(self.is_indicator, 1, 2 * values.std(axis=0))
         self.matrix = (values - self.centre) / self.scale
@@ -155,13 +169,12 @@ class Design:
         for expression, (_, state) in getattr(self._spec, "encoder_state", {}).items():
             name = re.sub(r"^C\(`?([^`,)]*).*", r"\1", expression)
             if "categories" in state and name in table:
-                unseen = np.flatnonzero(~table[name].isin(state["categories"]))
-                if len(unseen):
-                    raise ValueError(
-                        f"{describe_cell(table, int(unseen[0]), name)} holds the level "
-                        f"{table[name].tolist()[unseen[0]]!r}, which the fit has not seen"
-                        f"{other_rows(unseen)}. It has {state['categories']!s:.200}"
-                    )
+                check_unseen(table, name, state["categories"])
+
+    @property
+    def places(self) -> dict[str, list[int]]:
+        """The columns that each of the formula's terms became."""
+        return {str(term): columns for term, columns in self._spec.term_indices.items()}
 
     @property
     def mean_row(self) -> Float[np.ndarray, " term"]:

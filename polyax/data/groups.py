@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Float, Int
+from scipy import sparse
 
 from polyax.data.tables import check_complete, check_spelling, describe_cell, plain_spelling
 from polyax.priors.spec import check_names
+
+_MAX_SUMS = 200_000_000
 
 
 def check_group_column(group: Any) -> None:
@@ -35,6 +38,13 @@ class Groups(NamedTuple):
 
     names: pd.Index
     codes: Int[np.ndarray, " row"]
+
+    def moments(self, rows: Float[np.ndarray, "row side"]) -> Float[np.ndarray, "group side side"]:
+        """Add up each group's outer products."""
+        if len(self.names) * rows.shape[1] ** 2 > _MAX_SUMS:
+            raise ValueError(f"groups times terms squared may be at most {_MAX_SUMS:,}")
+        members = sparse.csr_array((np.ones(len(rows)), (self.codes, np.arange(len(rows)))))
+        return np.stack([members @ (rows * x[:, None]) for x in rows.T], axis=1)
 
     def match(self, table: pd.DataFrame) -> Int[np.ndarray, " row"]:
         """Number the groups of other rows. A new group has the number after the last.

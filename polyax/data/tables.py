@@ -156,10 +156,27 @@ def check_spelling(table: pd.DataFrame, names: Iterable) -> None:
             )
 
 
+def check_unseen(table: pd.DataFrame, name: str, levels: Sequence) -> None:
+    """Refuse a level that a fit has not seen, by its column and rows."""
+    unseen = np.flatnonzero(~table[name].isin(levels))
+    if len(unseen):
+        raise ValueError(
+            f"{describe_cell(table, int(unseen[0]), name)} holds the level "
+            f"{table[name].tolist()[unseen[0]]!r}, which the fit has not seen{other_rows(unseen)}. "
+            f"It has {list(levels)!s:.200}"
+        )
+
+
 def check_complete(table: pd.DataFrame, names: Iterable) -> None:
     """Refuse a missing or infinite value, so that no row is dropped unnoticed."""
     for name in names:
-        bad = np.flatnonzero(table[name].isna() | table[name].isin([np.inf, -np.inf]))
+        column = table[name]
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        bad = np.flatnonzero(
+            ~np.isfinite(column.to_numpy())
+            if plain
+            else column.isna() | column.isin([np.inf, -np.inf])
+        )
         if len(bad):
             raise ValueError(
                 f"{describe_cell(table, int(bad[0]), name)} is missing or "

@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import UInt32
 
 from polyax.distributions.uniform import Key, philox_key
-from polyax.inference.sampler import Index, Sampler, Schedule, Variables
+from polyax.inference.sampler import Index, Sampler, Schedule, Variables, when
 
 _CPU_OPTIONS = {
     # Hoisting splits each inner loop's hash into dozens of kernels, and stores its first round.
@@ -81,17 +81,14 @@ def _sample(
         state = sampler.sweep(inputs.key(_SWEEP, sweep), state, data, prior, index)
         count, wait = jnp.divmod(index + 1, schedule.thinning)
 
-        def record(_: Index, kept: tuple[Variables, Variables]) -> tuple[Variables, Variables]:
+        def record(kept: tuple[Variables, Variables]) -> tuple[Variables, Variables]:
             seen = sampler.observe(state, data, prior)
             return (
                 jax.tree.map(lambda mean, x: mean + (x - mean) / count, kept[0], seen.large),
                 jax.tree.map(lambda all, x: all.at[(count - 1) % rows].set(x), kept[1], seen.small),
             )
 
-        # A loop of one turn or none updates in place, where `lax.cond` would copy.
-        return state, *lax.fori_loop(
-            0, ((count > 0) & (wait == 0)).astype(int), record, (means, draws)
-        )
+        return state, *when((count > 0) & (wait == 0), record, (means, draws))
 
     draws = {name: jnp.zeros((rows, *x.shape), x.dtype) for name, x in small.items()}
     state, means, draws = lax.fori_loop(first, stop, advance, (*carry, draws))

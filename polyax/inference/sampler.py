@@ -1,8 +1,9 @@
 """What the driver needs to know of a sampler."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from polyax.distributions.uniform import Key
@@ -10,9 +11,15 @@ from polyax.distributions.uniform import Key
 Variables = dict[str, Array]
 Index = Int[Array, ""]
 Fraction = Float[Array, ""]
+Carry = TypeVar("Carry")
 
 
 STATISTIC = "sample_stats/"
+
+
+def when(due: Array, step: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    # A loop of one turn or none updates in place, where `lax.cond` would copy.
+    return lax.fori_loop(0, due.astype(int), lambda _, carry: step(carry), carry)
 
 
 class Schedule(NamedTuple):

@@ -29,6 +29,10 @@ class Model(Record):
     def arguments(self, data: Any) -> dict[str, Any]:
         """Give the keyword arguments of `program`."""
 
+    def in_data_units(self, data: Any, draws: dict[str, Any]) -> dict[str, Any]:
+        """Convert what a sampler records, if it works in other units."""
+        return draws
+
     @abstractmethod
     def program(self, *args: Any, **kwargs: Any) -> None:
         """The NumPyro model, with labels summed out. Without observations it simulates them."""

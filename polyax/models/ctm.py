@@ -16,7 +16,7 @@ from polyax.priors.record import prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CTM(FixedTopics):
+class CTM(FixedTopics):  # type: ignore[misc]
     """The correlated topic model (Blei and Lafferty 2006): θ_d = softmax(η_d), η_d ~ N(μ, Σ).
 
     No topic is singled out as a reference. Adding a constant to η_d changes nothing, so the program

@@ -14,7 +14,7 @@ from polyax.priors.record import prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LDA(FixedTopics):
+class LDA(FixedTopics):  # type: ignore[misc]
     """Latent Dirichlet allocation (Blei, Ng and Jordan 2003): θ_d ~ Dirichlet(α).
 
     A concentration is fixed if it is a number or an array, and learnt if it is a NumPyro

@@ -58,7 +58,7 @@ class LogisticNormalCounts(CountRegression):
         if self.prior_rows is not None:
             check_scale("prior_rows", self.prior_rows)
 
-    def _with_defaults(self, size: int) -> Self:
+    def _with_defaults_for(self, size: int) -> Self:
         return self._with(
             variance=dist.LogUniform(1e-9, 100.0) if self.variance is None else self.variance,
             prior_rows=float(size) if self.prior_rows is None else self.prior_rows,
@@ -72,7 +72,7 @@ class LogisticNormalCounts(CountRegression):
                 f"and {MAX_CELLS:,} "
                 f"cells, not {rows:,} × {size:,}. Merge the rare categories, or use DMRegression"
             )
-        return super().resolve(data)._with_defaults(size)
+        return super().resolve(data)._with_defaults_for(size)
 
     def arguments(self, data: Any) -> dict[str, Any]:
         table = self.read(data)
@@ -87,7 +87,7 @@ class LogisticNormalCounts(CountRegression):
         counts: Int[np.ndarray, "row category"] | None = None,
     ) -> None:
         """The NumPyro model, on the standardised design. Without ``counts`` it simulates them."""
-        model: Any = self._with_defaults(num_categories)
+        model: Any = self._with_defaults_for(num_categories)
         basis, weight = contrast_basis(num_categories), model.prior_rows
         variance = declare("variance", model.variance, 1)[0]
         wishart = dist.InverseWishart(weight + num_categories, weight * jnp.eye(len(basis)))

@@ -210,21 +210,23 @@ def declare_rows(
     given: Any,
     known: Int[np.ndarray, " row"],
     y: Any,
-) -> None:
+    name: str = "y",
+) -> Any:
     """Inside a program, score the rows with their labels summed out, or simulate both."""
     with numpyro.plate("row", len(known)):
         if y is None:
             labels = numpyro.sample("labels", dist.Categorical(logits=log_weights.T))
             labels = jnp.where(known < 0, labels, known)
-            numpyro.sample(
-                "y", family.distribution(jax.tree.map(lambda x: x[labels], atoms), given)
+            y = numpyro.sample(
+                name, family.distribution(jax.tree.map(lambda x: x[labels], atoms), given)
             )
         else:
             possible = (known < 0) | (known == jnp.arange(len(log_weights))[:, None])
             scores = log_weights + family.scorer(atoms)(y)
             scores = numpyro.deterministic("label_scores", jnp.where(possible, scores, -jnp.inf))
-            numpyro.factor("y", logsumexp(scores, axis=0))
+            numpyro.factor(name, logsumexp(scores, axis=0))
     numpyro.deterministic("atoms", atoms)
+    return y
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -61,6 +61,8 @@ def to_spec(value: Any) -> Any:
     cls = type(value)
     if cls in _CLASSES.get(cls.__name__, ()):
         arguments = {name: getattr(value, name, NotImplemented) for name in _parameters(cls)}
+        if "scale_tril" in arguments:  # The other ways to give that matrix follow from it.
+            arguments |= {"covariance_matrix": None, "precision_matrix": None}
         given = {name: to_spec(x) for name, x in arguments.items() if x is not None}
         return {"name": cls.__name__} | given
     array = np.asarray(value)

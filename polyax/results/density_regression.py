@@ -92,7 +92,7 @@ class DensityRegressionFit(Predictions, Clusters):
         for rows in blocks_of_rows(len(frame), len(numbers) * size):
             weights = draws.row_weights(frame.iloc[rows])(
                 numbers, draws.arrays["log_weights"][numbers]
-            )  # type: ignore[arg-type]
+            )
             yield rows, NormalMixture(weights, design[rows] @ coefficients, sd)
 
     @cached_property
@@ -107,10 +107,7 @@ class DensityRegressionFit(Predictions, Clusters):
             frame, self._numbers(np.clip(2e6 / len(frame) / len(values), 200, 1000))
         ):
             found = np.stack([function(law, x) for x in values], axis=-1)
-            names = [frame.index.name or "row", values.name]
-            index = pd.MultiIndex.from_product(
-                [frame.index[rows].to_flat_index(), values], names=names
-            )
+            index = self._crossed(frame.index[rows], values)
             parts.append(band(found.reshape(len(found), -1), index, prob))
         return pd.concat(parts)
 

@@ -14,7 +14,7 @@ from polyax.results.diagnostics import band, check_prob
 from polyax.results.fit import check_numbers, some
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.mixtures import MixtureFit
-from polyax.results.partitions import indicators, least_variation
+from polyax.results.partitions import least_variation, sharing_probabilities
 
 # A group has a cluster if it gives it this much weight.
 PRESENT = 0.02
@@ -38,7 +38,7 @@ class GroupedDraws(MixtureDraws):
             codes = np.r_[self.arrays["group_labels"][number], len(own)][codes]
         return np.r_[own, overall[None]][codes]
 
-    def row_weights(self, covariates: pd.DataFrame) -> Callable[[int, np.ndarray], np.ndarray]:
+    def row_weights(self, covariates: pd.DataFrame) -> Callable[[Any, np.ndarray], np.ndarray]:
         codes = self.groups.match(covariates)
         return lambda number, overall: self.group_weights(number, overall, codes)
 
@@ -139,15 +139,13 @@ class NestedFit(GroupedFit):
 
     @cached_property
     def group_labels(self) -> pd.Series:
-        """Each group's distribution, in the partition with least expected loss, as for `labels`."""
+        """Each group's distribution, in a partition chosen as that of `labels` is."""
         labels = least_variation(self._group_draws, np.full(len(self.group_names), -1))
         return pd.Series(labels, self.group_names, name="distribution")
 
     def group_similarity(self) -> pd.DataFrame:
         """Give the probability that two groups have one distribution."""
-        names, members = self.group_names, indicators(self._group_draws)
-        check_numbers("the similarities", len(names) ** 2, "Use group_labels")
-        return pd.DataFrame((members @ members.T).toarray() / len(self._group_draws), names, names)
+        return sharing_probabilities(self._group_draws, self.group_names)
 
     def __repr__(self) -> str:
         counts = np.quantile(

@@ -60,3 +60,50 @@ class NormalMixture(NamedTuple):
 
 def normal(loc: Table, scale: Any) -> NormalMixture:
     return NormalMixture(np.zeros((1, 1, 1)), loc[..., None], scale[..., None])
+
+
+class Binomial(NamedTuple):
+    odds: Table
+    trials: Float[np.ndarray, " row"]
+
+    @property
+    def mean(self) -> Table:
+        """Of one trial."""
+        return special.expit(self.odds)
+
+    def log_prob(self, y: np.ndarray) -> Table:
+        ways = -np.log1p(self.trials) - special.betaln(y + 1, self.trials - y + 1)
+        return ways + y * self.odds + self.trials * special.log_expit(-self.odds)
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.binomial(self.trials.astype(int), self.mean)
+
+
+class NegativeBinomial(NamedTuple):
+    mean: Table
+    shape: Float[np.ndarray, "sample 1"]
+
+    def log_prob(self, y: np.ndarray) -> Table:
+        ways = -np.log(y + self.shape) - special.betaln(y + 1, self.shape)
+        return (
+            ways
+            - y * np.log1p(self.shape / self.mean)
+            - self.shape * np.log1p(self.mean / self.shape)
+        )
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(np.minimum(rng.gamma(self.shape, self.mean / self.shape), 1e18))
+
+
+class Categorical(NamedTuple):
+    log_probs: Float[np.ndarray, "sample row category"]
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.exp(self.log_probs)
+
+    def log_prob(self, y: np.ndarray) -> Table:
+        return self.log_probs[:, np.arange(len(y)), y]
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        return (self.log_probs + rng.gumbel(size=self.log_probs.shape)).argmax(axis=-1)

@@ -119,7 +119,7 @@ class MixtureDraws:
             )
         return arrays.get("log_weights", log_weights), atoms
 
-    def row_weights(self, covariates: pd.DataFrame) -> Callable[[int, np.ndarray], np.ndarray]:
+    def row_weights(self, covariates: pd.DataFrame) -> Callable[[Any, np.ndarray], np.ndarray]:
         """Give the function from a draw's number and overall log weights to those of some rows."""
         return lambda number, log_weights: log_weights
 

@@ -18,7 +18,7 @@ from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
 from polyax.results.diagnostics import ConvergenceWarning, convergence, disagreement, find_drift
-from polyax.results.fit import PointwiseFit, label
+from polyax.results.fit import Fit, PointwiseFit, label
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
@@ -30,6 +30,17 @@ _AXES = {
     "group_labels": ("group",),
     "sticks": ("stick", "stick_term"),
 }
+
+
+def truncation_problems(fit: Fit) -> list[ConvergenceWarning]:
+    """Say if a truncation binds under a baseline, which cannot enlarge it."""
+    depth = fit.model.depth
+    if fit.model.fixed_size or fit.settings["method"] in ("gibbs", "collapsed"):
+        return []
+    last = fit.tree["allocation"].to_dataset()["sizes"].values[..., depth - 1 :: depth]
+    remedy = f"Use the default method, or truncation={2 * depth}"
+    problem = ConvergenceWarning(f"the last atom is in use, so the truncation binds. {remedy}")
+    return [problem] * bool(last.any(axis=-1).mean() > MOST_CROWDED)
 
 
 class MixturePosterior(PointwiseFit):
@@ -129,19 +140,7 @@ class MixturePosterior(PointwiseFit):
         return isinstance(self.model.family, Multinomial)
 
     def problems(self) -> list[ConvergenceWarning]:
-        depth = self.model.depth
-        last = self.tree["allocation"].to_dataset()["sizes"].values[..., depth - 1 :: depth]
-        if (
-            self.model.fixed_size
-            or self.settings["method"] in ("gibbs", "collapsed")
-            or last.any(axis=-1).mean() <= MOST_CROWDED
-        ):
-            return super().problems()
-        remedy = f"Use the default method, or truncation={2 * depth}"
-        return [
-            *super().problems(),
-            ConvergenceWarning(f"the last atom is in use, so the truncation binds. {remedy}"),
-        ]
+        return super().problems() + truncation_problems(self)
 
     def starting_sites(self) -> list[dict[str, Any]]:
         """Give the program's sites at the last draw of each chain."""

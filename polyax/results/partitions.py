@@ -1,9 +1,12 @@
 """One partition that stands for many draws, and each draw's clusters matched to it."""
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.special import xlogy
+
+from polyax.results.fit import check_numbers
 
 Partition = Int[np.ndarray, " row"]
 Draws = Int[np.ndarray, "draw row"]
@@ -20,6 +23,13 @@ def indicators(draws: Draws) -> sparse.csr_array:
     return sparse.csr_array(
         (np.ones(columns.size), columns, count * np.arange(rows + 1)), (rows, count * size)
     )
+
+
+def sharing_probabilities(draws: Draws, names: pd.Index) -> pd.DataFrame:
+    """Give how often each pair of named things has one label."""
+    check_numbers("the similarities", len(names) ** 2, "Use the labels")
+    members = indicators(draws)
+    return pd.DataFrame((members @ members.T).toarray() / len(draws), names, names)
 
 
 def contingency(draw: Partition, labels: Partition, size: int) -> Int[np.ndarray, "atom cluster"]:

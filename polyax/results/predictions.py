@@ -36,6 +36,10 @@ class Predictions(PointwiseFit):
     def _response(self, frame: pd.DataFrame) -> np.ndarray:
         """Read the response, as the laws take it."""
 
+    @property
+    def _row_labels(self) -> np.ndarray:
+        return row_labels(self._frame)
+
     def _rows(self, data: Any) -> pd.DataFrame:
         return self._frame if data is None else as_frame(data)
 
@@ -45,6 +49,11 @@ class Predictions(PointwiseFit):
     def _enough(self, frame: pd.DataFrame) -> Numbers:
         """Choose as many draws as can be applied to these rows in a few seconds."""
         return self._numbers(np.clip(4e6 / len(frame), 200, 4000))
+
+    @staticmethod
+    def _crossed(rows: pd.Index, values: pd.Index) -> pd.MultiIndex:
+        names = [rows.name or "row", values.name]
+        return pd.MultiIndex.from_product([rows.to_flat_index(), values], names=names)
 
     def predict(self, data: Any = None, *, prob: float = 0.9, seed: int = 0) -> pd.DataFrame:
         """Give each row's expected response, with two central intervals.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from numpyro import distributions as dist
 
@@ -14,8 +15,9 @@ from polyax.inference.blocks import linear, log_rates, logits, topics
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.groups import common_atoms, group_labels, hierarchical
 from polyax.inference.mixtures import atoms, samplers, split_merge
+from polyax.inference.regression import effects, errors, glm, smooth
 from polyax.inference.topics import collapsed, hdp, lda
-from tests.correctness import count_models, group_models, mixture_models, topic_models
+from tests.correctness import count_models, group_models, mixture_models, regressions, topic_models
 from tests.correctness.mixture_models import (
     BLOCKED,
     COLLAPSED,
@@ -129,6 +131,10 @@ def shifted_by(amount, field):
 
 def always_welcome(propose):
     return lambda *arguments: (propose(*arguments)[0], propose(*arguments)[1] + 2)
+
+
+def doubled(function):
+    return lambda *arguments: jax.tree.map(lambda x: 2 * x, function(*arguments))
 
 
 def one_more_table(draw):
@@ -298,8 +304,80 @@ CASES |= {
             truncation=5,
         ),
         group_models.Sticks(),
-        (linear, "draw_omega", lambda draw: lambda *arguments: 2 * draw(*arguments)),
+        (linear, "draw_omega", doubled),
         group_models.TABLE.assign(x=POINTS[:, 0]),
+    ),
+}
+NORMAL = dist.Normal(0.2, 0.8)
+SPREAD = dist.LogNormal(-0.3, 0.4)
+RANDOM = {"coefficient_prior": NORMAL, "group": "g", "group_scale": SPREAD}
+EFFECTS = {
+    "coefficient_prior": NORMAL,
+    "group": "g",
+    "noise": SPREAD,
+    "concentration": ALPHA,
+    "truncation": 16,
+}
+SMOOTH = {"coefficient_prior": NORMAL, "noise": SPREAD, "amplitude": SPREAD}
+
+
+def regression(model, joint, planted):
+    return Case(model, joint, regressions.TABLE, by_weighting, planted)
+
+
+def understated(absorbed):
+    return lambda *arguments: 0.7 * absorbed(*arguments)
+
+
+CASES |= {
+    "LogisticRegression": regression(
+        px.models.LogisticRegression("k ~ x", trials="n", **RANDOM),
+        regressions.glm_joint,
+        (glm, "draw_omega", doubled),
+    ),
+    "NegativeBinomialRegression": regression(
+        px.models.NegativeBinomialRegression(
+            "k ~ x", exposure="n", coefficient_prior=NORMAL, dispersion=dist.Uniform(0.2, 2.0)
+        ),
+        regressions.glm_joint,
+        (linear, "_softplus", doubled),
+    ),
+    "MultinomialRegression": regression(
+        px.models.MultinomialRegression("kind ~ x", **RANDOM),
+        regressions.glm_joint,
+        (glm, "by_group", doubled),
+    ),
+    "DPErrorRegression": regression(
+        px.models.DPErrorRegression(
+            "y ~ x",
+            coefficient_prior=NORMAL,
+            concentration=ALPHA,
+            error_scale=0.6,
+            errors="location-scale",
+            truncation=5,
+        ),
+        regressions.errors_joint,
+        (errors, "evidence", doubled),
+    ),
+    "DPRandomEffects": regression(
+        px.models.DPRandomEffects("y ~ x", **EFFECTS),
+        regressions.effects_joint,
+        (effects, "_absorbed", understated),
+    ),
+    "DPCurves": regression(
+        px.models.DPCurves("y ~ poly(x, 1)", tolerance=0.4, **EFFECTS),
+        regressions.effects_joint,
+        (effects, "_absorbed", understated),
+    ),
+    "BasisRegression": regression(
+        px.models.BasisRegression("y ~ x", num_basis=4, **SMOOTH),
+        regressions.smooth_joint,
+        (smooth, "_standardised", doubled),
+    ),
+    "GPRegression": regression(
+        px.models.GPRegression("y ~ x", length_scale=SPREAD, **SMOOTH),
+        regressions.smooth_joint,
+        (smooth, "kernel", doubled),
     ),
 }
 CASES["LDA, collapsed"] = CASES["LDA"]._replace(

@@ -11,8 +11,11 @@ from unittest import mock
 
 import jax
 import numpy as np
+from numpyro import distributions as dist
 from numpyro import handlers
+from numpyro.primitives import Messenger
 
+from polyax.distributions.uniform import as_threefry
 from tests.standard_errors import LIMIT, z_scores
 
 _BATCHES = 20
@@ -36,6 +39,13 @@ class Joint(NamedTuple):
     statistics: Callable
     replicates: int = 6000
     x64: bool = False
+
+
+class _KeysForPoisson(Messenger):
+    def process_message(self, site):
+        law = getattr(site.get("fn"), "base_dist", site.get("fn"))
+        if isinstance(law, dist.Poisson | dist.GammaPoisson) and site["value"] is None:
+            site["kwargs"]["rng_key"] = as_threefry(site["kwargs"]["rng_key"])
 
 
 def run_sweeps(sweep, key, state, data, prior, count=2):
@@ -63,7 +73,9 @@ def largest_z_scores(model, build, planted):
 
 def _largest_z_scores(model, joint, switch, rounds=4):
     def simulate(key, latent):
-        program = handlers.substitute(handlers.seed(model.program, key), data=latent)
+        program = handlers.substitute(
+            _KeysForPoisson(handlers.seed(model.program, key)), data=latent
+        )
         trace = handlers.trace(program).get_trace(**joint.arguments)
         return {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
 

@@ -10,6 +10,7 @@ from numpyro import distributions as dist
 from scipy import special, stats
 
 import polyax as px
+from polyax.api import REGISTRY
 from polyax.components import Component, Rows
 from polyax.components.documents import Documents
 from polyax.inference import dp_distribution
@@ -77,7 +78,7 @@ def mixture_joint(settings, data, weights_of=None, replicates=10_000):
 
     def build(model):
         table = model.read(data)
-        model, method = model.resolve(table), px.api.REGISTRY[type(model)].methods[settings.name]
+        model, method = model.resolve(table), REGISTRY[type(model)].methods[settings.name]
         arguments, (layout, prior) = model.arguments(table), method.prepare(model, table, settings)
         layout, prior = jax.device_put((layout, prior._replace(search_stop=-1)))
         template, family, count = arguments.pop("y"), prior.family, table.shape[0]

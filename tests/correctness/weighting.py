@@ -6,6 +6,7 @@ from numpyro import handlers
 from scipy import special
 
 import polyax as px
+from polyax.api import REGISTRY
 
 # Gibbs samplers estimate these with some parameters integrated out, or a baseline by rounding.
 _ESTIMATED_OTHERWISE = {
@@ -20,7 +21,7 @@ _ESTIMATED_OTHERWISE = {
 def by_weighting(model, data, size=60_000):
     table = model.read(data)
     model = model.resolve(table)
-    baseline = px.api.REGISTRY[type(model)].methods["nuts"]
+    baseline = REGISTRY[type(model)].methods["nuts"]
     problem = baseline.prepare(model, table, px.inference.NUTS())[0]
 
     def draw(key):
@@ -29,7 +30,7 @@ def by_weighting(model, data, size=60_000):
         observed = (x for x in trace.values() if x.get("is_observed"))
         sites = {name: x["value"] for name, x in trace.items()} | {"rng_key": keys[1]}
         small = problem.observe_sites(sites, model, problem.arguments).small
-        small = {name: x for name, x in small.items() if x.size < 20}
+        small = {name: x for name, x in model.in_data_units(table, small).items() if x.size < 20}
         return sum(x["fn"].log_prob(x["value"]).sum() for x in observed), small
 
     keys = jax.random.split(jax.random.key(0, impl="philox4x32"), size)

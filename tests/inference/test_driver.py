@@ -65,6 +65,9 @@ def test_chains_that_pause_after_warm_up_go_on_to_the_same_draws():
         "HDPMixture",
         "NestedDP",
         "DensityRegression",
+        "MultinomialRegression",
+        "DPCurves",
+        "GPRegression",
     ],
 )
 def test_sweeps_lower_for_a_gpu(name, monkeypatch):

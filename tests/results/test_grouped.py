@@ -43,7 +43,9 @@ def test_shared_and_private_clusters_are_found_and_predict_known_and_new_groups(
     table = pd.concat([simulate([300] * 6), pd.DataFrame({"site": ["solo"], "y": [0.2]})])
     fit = px.fit(HDPMixture(group="site"), table, **SHORT)
     np.testing.assert_allclose(fit.summary()["mean y"], MEANS, atol=0.25)
-    np.testing.assert_allclose(fit.group_weights[:6], np.tile(WEIGHTS, (2, 1)), atol=0.09)
+    nearest = abs(table["y"].values[:1800, None] - MEANS).argmin(axis=1).reshape(6, -1)
+    shares = np.eye(4)[nearest].mean(axis=1)
+    np.testing.assert_allclose(fit.group_weights[:6], shares, atol=0.03)
     assert ((fit.sharing()[:6] > 0.5) == (np.tile(WEIGHTS, (2, 1)) > 0)).all(axis=None)
 
     band = fit.density(group=["s01", "elsewhere"], prob=0.99)
@@ -113,7 +115,7 @@ def test_a_conditional_density_that_changes_shape_is_recovered():
     predicted = fit.predict(new)
     assert ((predicted["lower"] - 0.1 < [1, 8]) & (predicted["upper"] + 0.1 > [1, 8])).all()
     assert fit.log_predictive(table).mean() == pytest.approx(
-        fit.log_likelihood()["log_likelihood"]["y"].mean(), abs=0.03
+        fit.log_likelihood()["log_likelihood"]["y"].values.mean(), abs=0.03
     )
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from polyax.components.base import sum_by_label
 from polyax.distributions.polya_gamma_draws import draw_by_series
 from polyax.distributions.small_matrices import cholesky, solve_lower
-from polyax.distributions.special import product
+from polyax.distributions.special import log_ratio, product
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
 
 Vector = Float[Array, " term"]
@@ -36,6 +36,12 @@ class Quadratic(NamedTuple):
         factor = cholesky(self.precision)
         white = solve_lower(factor, self.pull[:, None])[:, 0] + noise
         return solve_lower(factor, white[:, None], transposed=True)[:, 0]
+
+    def log_integral(self) -> Float[Array, ""]:
+        """Give the logarithm of the density's integral, less a constant for its size."""
+        factor = cholesky(self.precision)
+        white = solve_lower(factor, self.pull[:, None])
+        return (white**2).sum() / 2 - jnp.log(jnp.diagonal(factor)).sum()
 
     def draw(self, key: Key) -> Vector:
         return self.solve(draw_normal_and_uniform(key, self.pull.shape)[0])
@@ -81,10 +87,19 @@ def draw_with_intercepts(
     return drawn, mean + draw_normal_and_uniform(keys[1], mean.shape)[0] / jnp.sqrt(total)
 
 
-def binomial_log_likelihood(odds: Array, successes: ArrayLike, trials: ArrayLike) -> Array:
+@jax.custom_jvp
+def _softplus(x: Array) -> Array:
+    """Give log(1 + eˣ). XLA's own logarithm is not vectorised in float64."""
+    small = jnp.exp(-jnp.abs(x))
+    return jnp.maximum(x, 0) + log_ratio(jnp.ones_like(x), 1 + small, small).log
+
+
+_softplus.defjvps(lambda tangent, value, x: tangent / (1 + jnp.exp(-x)))
+
+
+def binomial_log_likelihood(odds: Array, successes: Array, trials: Array) -> Array:
     """Give each row's log-likelihood at these log-odds, without its binomial coefficient."""
-    rarer = jnp.where(odds > 0, trials - successes, successes)  # type: ignore[operator]
-    return -rarer * jnp.abs(odds) - trials * jnp.log1p(jnp.exp(-jnp.abs(odds)))
+    return successes * odds - trials * _softplus(odds)
 
 
 def draw_omega(key: Key, trials: Column, odds: Column, draw: Callable = draw_by_series) -> Column:

@@ -20,7 +20,7 @@ from polyax.inference.mixtures.allocation import draw_labels
 from polyax.inference.mixtures.layout import Data, Prior, State
 from polyax.inference.mixtures.methods import method
 from polyax.inference.mixtures.split_merge import Move, Verdict, reorder
-from polyax.inference.sampler import Index, Sampler
+from polyax.inference.sampler import Index, Sampler, when
 
 Counts = Float[Array, "distribution atom"]
 
@@ -117,7 +117,7 @@ def draw_all_labels(
         densities = product(weights, jnp.exp(power * (scores - scores.max(axis=0))))
         return jnp.log(jnp.maximum(densities, jnp.finfo(densities.dtype).tiny))
 
-    state = samplers.when(
+    state = when(
         index % 3 == 2,
         lambda state: group_labels.draw_group_labels(keys[0], state, data, log_densities),
         state,

@@ -20,7 +20,7 @@ from polyax.inference.mixtures.allocation import allocate, recount, tally
 from polyax.inference.mixtures.layout import Data, Prior, State
 from polyax.inference.mixtures.methods import method
 from polyax.inference.mixtures.split_merge import judge_partition, reorder
-from polyax.inference.sampler import Index, Sampler
+from polyax.inference.sampler import Index, Sampler, when
 
 # The rows at each place of one distribution, and their statistics.
 Sums = tuple[Sizes, Statistics]
@@ -108,7 +108,7 @@ def move_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
         attempt, (state.group_labels, jax.tree.map(by_place, sums)), (movers, cells, *noise)
     )
     places, fits = lax.map(
-        lambda x: Process(state.concentration, 0.0).draw_places(*x, jnp.array(0)),
+        lambda x: Process(state.concentration, 0.0).draw_places(x[0], x[1], jnp.array(0)),
         (jax.random.split(keys[3], len(moved[0])), moved[0]),
     )
 
@@ -120,7 +120,7 @@ def move_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
         )
         return reorder(state, data, (places + depth * jnp.arange(len(places))[:, None]).ravel())
 
-    return samplers.when(fits.all() & (by_place(state.sizes)[:, -1] == 0).all(), adopt, state)
+    return when(fits.all() & (by_place(state.sizes)[:, -1] == 0).all(), adopt, state)
 
 
 def draw_all_labels(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
@@ -143,7 +143,7 @@ def draw_all_labels(key: Key, state: State, data: Data, prior: Prior, index: Ind
             rows, (len(used), length), lambda x, k, s: x.at[k].set(jax.nn.logsumexp(s, axis=0))
         )
 
-    state = samplers.when(
+    state = when(
         index % 3 == 2,
         lambda state: group_labels.draw_group_labels(keys[0], state, data, log_densities),
         state,

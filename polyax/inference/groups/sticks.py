@@ -28,7 +28,7 @@ from polyax.inference.mixtures import methods, samplers
 from polyax.inference.mixtures.allocation import allocate
 from polyax.inference.mixtures.layout import Data, Prior, State, like_rows
 from polyax.inference.mixtures.split_merge import judge_partition, reorder
-from polyax.inference.sampler import Index, Observation, Sampler, Schedule
+from polyax.inference.sampler import Index, Observation, Sampler, Schedule, when
 from polyax.inference.settings import Gibbs
 from polyax.models import DensityRegression
 from polyax.priors.hyperparameters import is_learnt, traced
@@ -96,7 +96,8 @@ def draw_sticks(key: Key, state: State, data: Data, prior: Prior) -> State:
 
     def update(h: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         keys = jax.random.split(jax.random.fold_in(sticks_key, h), 3)
-        design, *counts = _regression(state.labels, data, h)
+        design, successes, trials = _regression(state.labels, data, h)
+        counts = successes, trials
         drawn = draw_logistic(keys[0], product(design, carry[0][h]), design, *counts, own)
         step = 0.5 * draw_stride(keys[1])
         tried = drawn * jnp.exp(jnp.array([0, step]))[:, None]
@@ -144,8 +145,7 @@ def swap_neighbours(key: Key, state: State, data: Data) -> State:
         rows = _regression(jnp.where(swapped, places[state.labels], state.labels), data, stick)
         near = _laplace(own, *rows)
         x = jnp.where(swapped, near.solve(noise), state.sticks[stick])
-        proposal = near.at(x) - near.at(near.solve()) + jnp.linalg.slogdet(near.precision)[1] / 2
-        return x, own.at(x) + _log_likelihood(x, *rows) - proposal
+        return x, own.at(x) + _log_likelihood(x, *rows) - near.at(x) + near.log_integral()
 
     noise = draw_normal_and_uniform(keys[1], (4, state.sticks.shape[1]))[0]
     sticks, logs = lax.map(weigh, (jnp.arange(4) >= 2, jnp.tile(pair, 2), noise))
@@ -157,7 +157,7 @@ def swap_neighbours(key: Key, state: State, data: Data) -> State:
             state._replace(sticks=state.sticks.at[pair].set(sticks[2:])), data, places[:-1]
         )
 
-    return samplers.when(accepts(keys[2], gain) & (first < after), adopt, state)
+    return when(accepts(keys[2], gain) & (first < after), adopt, state)
 
 
 def _search(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
@@ -193,8 +193,8 @@ def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
         return samplers.sweep_blocked(key, state, data, prior, index)
     keys, early = jax.random.split(key, 7), samplers.progress(prior, index) < 0.6
     search = partial(_search, keys[0], data=data, prior=prior, index=index)
-    state = samplers.when(early & (index % 2 == 0), search, state)
-    state = samplers.when(index % 3 == 0, partial(swap_neighbours, keys[1], data=data), state)
+    state = when(early & (index % 2 == 0), search, state)
+    state = when(index % 3 == 0, partial(swap_neighbours, keys[1], data=data), state)
     state = samplers.learn_family(keys[2], state, data, prior, index)
     state = draw_sticks(keys[3], state, data, prior)
     return samplers.draw_atoms_and_labels(keys[4:], state, data, prior, index, draw_labels)

@@ -40,7 +40,7 @@ class Data:
     depth
         The atoms of one distribution. Only a nested process has more than that in all.
     groups, design
-        Each row's group, or its covariates, if the weights depend on them.
+        Each row's group, if the weights depend on it, and what a regression needs of it.
     """
 
     chunks: Any
@@ -89,7 +89,14 @@ def num_tracked(num_rows: int, dense: bool) -> int:
 
 
 class Prior(NamedTuple):
-    """Sweeps up to ``search_stop`` are a heuristic search, which began at ``search_start``."""
+    """Sweeps up to ``search_stop`` are a heuristic search, which began at ``search_start``.
+
+    Attributes
+    ----------
+    coefficients, start, spreads
+        For a mixture within a regression: the prior and the first value of its coefficients, and
+        the priors of its other parameters.
+    """
 
     family: Component
     concentration: Any
@@ -98,6 +105,9 @@ class Prior(NamedTuple):
     search_start: Any
     search_stop: Any
     group_concentration: Any = None
+    coefficients: Any = None
+    start: Any = None
+    spreads: Any = None
 
 
 class State(NamedTuple):
@@ -117,6 +127,8 @@ class State(NamedTuple):
         Under a nested process, each group's distribution.
     sticks
         The coefficients of weights that depend on covariates.
+    coefficients, departures
+        Those of a regression that the mixture is part of, and its groups' own.
     """
 
     labels: AllLabels
@@ -133,6 +145,8 @@ class State(NamedTuple):
     top_log_weights: Any = None
     group_labels: Any = None
     sticks: Any = None
+    coefficients: Any = None
+    departures: Any = None
 
     @property
     def customers(self) -> Sizes:

@@ -27,7 +27,7 @@ from polyax.inference.mixtures.split_merge import (
     split_or_merge,
     swap_labels,
 )
-from polyax.inference.sampler import Index, Observation, Sampler, Variables
+from polyax.inference.sampler import Index, Observation, Sampler, Variables, when
 from polyax.priors.hyperparameters import is_learnt, starting_value
 
 # The search starts on about this many rows, and takes in the rest as it ends.
@@ -88,11 +88,6 @@ def draw_concentration(key: Key, state: State, data: Data, prior: Prior) -> Stat
 
     new = learn_positive(key, state.concentration, prior.concentration, log_likelihood)
     return state._replace(concentration=new)
-
-
-def when(due: Array, step: Callable[[State], State], state: State) -> State:
-    # A loop of one turn or none updates in place, where `lax.cond` would copy.
-    return lax.fori_loop(0, due.astype(int), lambda _, state: step(state), state)
 
 
 def split_and_merge(
@@ -221,7 +216,7 @@ def observe_sites(sites: dict[str, Any], model: Any, arguments: dict[str, Any]) 
     scores = sites["label_scores"]
     labels, logs = choose_labels(sites["rng_key"], scores, arguments.get("known"))
     names = ["concentration", "group_concentration"]
-    names += [each.site for each in arguments["family"].learnable.values()]
+    names += [each.site for each in model.family.learnable.values()]
     rest: Variables = {name: sites[name] for name in names if name in sites}
     rest |= atom_variables(jnp.log(sites["weights"]), sites["atoms"])
     return observe_labels(labels, jnp.zeros(len(scores)).at[labels].add(1), logs.mean(), rest)

@@ -56,9 +56,11 @@ class State(NamedTuple):
 
 
 def prepare(model: HDPTopics, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]:
-    priors = map(traced, (model.concentration, model.doc_concentration, model.word_concentration))
+    top, doc, word = map(
+        traced, (model.concentration, model.doc_concentration, model.word_concentration)
+    )
     initial = min(settings.initial_clusters or model.size // 2, model.size)
-    return lay_out(corpus, model.size, settings.chunks), Prior(*priors, np.array(initial))
+    return lay_out(corpus, model.size, settings.chunks), Prior(top, doc, word, np.array(initial))
 
 
 def _start(key: Key, tokens: Tokens, prior: Prior) -> Guess:
@@ -120,11 +122,11 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) ->
     keys, (allocation, topics, each) = jax.random.split(key, 3), state.lda
     counts = draw_labels_collapsed(keys[0], tokens, allocation, each, topics.probs)
     topics = draw_topics(keys[1], topics, counts, prior.word, tokens.capacity, index)
-    state = state._replace(topics=lda.State(counts, topics, each))
+    state = state._replace(lda=lda.State(counts, topics, each))
 
     def renewed() -> tuple:
         new = draw_weights(keys[2], state, tokens, prior)
-        return new.topics.doc_concentration, *new[1:]
+        return new.lda.doc_concentration, *new[1:]
 
     each, *rest = lax.cond(index % 3 == 2, renewed, lambda: (each, *state[1:]))
     return State(lda.State(counts, topics, each), *rest)

@@ -1,0 +1,251 @@
+"""Grouped mixtures and density regression, beside plain mixtures, NUTS and plain blocked Gibbs."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import polyax as px
+from benchmarks.timing import timed
+from polyax.api import REGISTRY
+from polyax.inference.driver import run_chains
+from polyax.inference.sampler import Schedule
+from polyax.models import (
+    CommonAtoms,
+    DensityRegression,
+    DependentDP,
+    DPMixture,
+    GroupedMixture,
+    HDPMixture,
+    NestedDP,
+)
+
+warnings.simplefilter("ignore", px.results.ConvergenceWarning)
+
+MEANS = np.array([0.0, -5, 10, 5])
+WEIGHTS = np.array([[0.5, 0.5, 0, 0], [0.7, 0, 0, 0.3], [0.3, 0.2, 0.5, 0]])
+
+
+def three_families(sizes: list[int]) -> pd.DataFrame:
+    """Group j is of family j % 3. One cluster is in all three families, and two are private."""
+    rng = np.random.default_rng(0)
+    values = [rng.normal(rng.choice(MEANS, n, p=WEIGHTS[j % 3])) for j, n in enumerate(sizes)]
+    return pd.DataFrame({"y": np.concatenate(values), "g": np.repeat(range(len(sizes)), sizes)})
+
+
+def _checks(fit: px.results.Fit) -> dict:
+    worst = fit.diagnostics()["r_hat"]
+    return {
+        "own checks": f"warned: {worst.idxmax()} {worst.max():.2f}" if fit.problems() else "passed"
+    }
+
+
+def planted() -> Iterator[dict]:
+    """Thirty groups of 15 to 200 rows, at default settings. Chains start from 1 or 18 clusters."""
+    table = three_families([*np.random.default_rng(1).integers(15, 200, 30)])
+    families = np.arange(30) % 3
+    for kind in (HDPMixture, NestedDP, CommonAtoms):
+        for start in (1, 18):
+            method = px.inference.Gibbs(initial_clusters=start)
+            seconds, fit = timed(partial(px.fit, kind(group="g"), table, method=method))
+            nearest = abs(fit.summary()["mean y"].to_numpy()[:, None] - MEANS).argmin(axis=1)
+            has = (fit.sharing() > 0.5).to_numpy() @ np.eye(4)[nearest] > 0
+            found = {
+                "clusters": len(nearest),
+                "group has cluster, right of 120": (has == (WEIGHTS[families] > 0)).sum(),
+            }
+            labels = getattr(fit, "group_labels", None)
+            right = "" if labels is None else (pd.factorize(labels)[0] == families).sum()
+            yield (
+                {"model": kind.__name__, "start": start, "seconds": seconds}
+                | found
+                | {"groups right of 30": right}
+                | _checks(fit)
+            )
+
+
+def _plain_nested(table: pd.DataFrame, seed: int, sweeps: int) -> np.ndarray:
+    """Give group labels from the sampler of Rodríguez et al. (2008), with polyax's priors."""
+    rng, y, groups = (
+        np.random.default_rng(seed),
+        stats.zscore(table["y"].to_numpy()) / 0.75**0.5,
+        table["g"].to_numpy(),
+    )
+    labels, places, draws = rng.integers(0, 4, groups.max() + 1), rng.integers(0, 3, len(y)), []
+
+    def sticks(counts: np.ndarray) -> np.ndarray:
+        v = rng.beta(
+            1 + counts, 1 + counts.sum(axis=-1, keepdims=True) - counts.cumsum(axis=-1)
+        ).clip(0, 1 - 1e-12)
+        return np.log(v) + np.log1p(-v).cumsum(axis=-1) - np.log1p(-v)
+
+    for _ in range(sweeps):
+        n, total, squares = (
+            np.bincount(8 * labels[groups] + places, x, 64).reshape(8, 8, 1)
+            for x in (1 + 0 * y, y, y**2)
+        )
+        variance = (1 + squares - total**2 / (n + 0.1)) / rng.chisquare(3 + n)
+        mean = rng.normal(total / (n + 0.1), np.sqrt(variance / (n + 0.1)))
+        terms = (
+            np.exp(sticks(n[..., 0])[..., None] - (y - mean) ** 2 / (2 * variance)) / variance**0.5
+        )
+        scores = np.array([np.bincount(groups, x) for x in np.log(terms.sum(axis=1) + 1e-300)]).T
+        scores += sticks(np.bincount(labels, minlength=8))
+        labels = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+        sums = terms[labels[groups], :, np.arange(len(y))].cumsum(axis=1)
+        places = (sums < rng.random((len(y), 1)) * sums[:, -1:]).sum(axis=1)
+        draws.append(labels)
+    return np.array(draws)
+
+
+def moving() -> Iterator[dict]:
+    """Eight groups of 1,000 rows, whose two humps change weight, so the partition is unsure.
+
+    Every tool has four chains from random starts, no search, and 1,000 + 2,000 sweeps.
+    """
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(8), 1000)
+    shares = np.array([0.3, 0.3, 0.36, 0.42, 0.48, 0.54, 0.6, 0.6])[groups]
+    table = pd.DataFrame({"y": rng.normal(6.0 * (rng.random(8000) < shares)), "g": groups})
+    fixed = {"group": "g", "concentration": 1.0, "group_concentration": 1.0}
+    lengths = {"init": "random", "num_warmup": 1000, "num_samples": 2000, "thinning": 1}
+    draws = {
+        "plain blocked Gibbs": np.array(
+            [_plain_nested(table, seed, 3000)[1000:] for seed in range(4)]
+        )
+    }
+    for kind in (NestedDP, CommonAtoms):
+        draws[kind.__name__] = (
+            px.fit(kind(**fixed), table, **lengths).tree["allocation"]["group_labels"].values
+        )
+    for name, labels in draws.items():
+        alike = labels[..., None] == labels[..., None, :]
+        count = (np.diff(np.sort(labels), axis=-1) > 0).sum(axis=-1) + 1
+        yield {
+            "sampler": name,
+            "changes of partition": np.diff(alike, axis=1).any(axis=(2, 3)).sum(),
+            "births and deaths": (np.diff(count, axis=1) != 0).sum(),
+            "distributions, by chain": count.mean(axis=1).round(2).tolist(),
+            "largest gap between chains' similarities": float(
+                np.ptp(alike.mean(axis=1), axis=0).max()
+            ),
+        }
+
+
+def _against(scores: dict[str, pd.Series], data: str) -> Iterator[dict]:
+    """Give each model's mean score, and its gains over the first two, with standard errors."""
+    table = pd.DataFrame(scores)
+    for name in table:
+        gains = {f"over {x}": table[name] - table[x] for x in table.columns[:2]}
+        shown = {key: f"{x.mean():+.4f} ± {x.sem():.4f}" for key, x in gains.items()}
+        yield {"data": data, "model": name, "score": f"{table[name].mean():.4f}"} | shown
+
+
+def held_out(folder: Path) -> Iterator[dict]:
+    """The mean log predictive density of held-out rows, from two chains of 300 + 1,000 sweeps."""
+    short = {"num_chains": 2, "num_warmup": 300, "num_samples": 500, "thinning": 2}
+
+    def score(model: px.models.Model, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+        return px.fit(model, train, **short).log_predictive(test)
+
+    def separate(column: str, by: str, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+        model = DPMixture(columns=[column])
+        return pd.concat([score(model, train[train[by] == key], x) for key, x in test.groupby(by)])
+
+    cpp = pd.read_csv(folder / "continuous" / "cpp.csv")
+    cpp["third"] = pd.qcut(cpp["dde"], 3, labels=False)
+    train = cpp.groupby("hosp").sample(frac=2 / 3, random_state=0)
+    halves, given = (train, cpp.drop(train.index)), {"group": "hosp", "columns": ["gest"]}
+    pooled = {"pooled": score(DPMixture(columns=["gest"]), *halves)}
+    kinds = {"GroupedMixture(4)": partial(GroupedMixture, 4)} | {
+        x.__name__: x for x in (HDPMixture, DependentDP, NestedDP, CommonAtoms)
+    }
+    scores = {name: score(kind(**given), *halves) for name, kind in kinds.items()}
+    yield from _against(
+        pooled | {"separate": separate("gest", "hosp", *halves)} | scores, "cpp, by hospital"
+    )
+    scores = {
+        f"weights={x!r}": score(DensityRegression("gest ~ dde", weights=x), *halves)
+        for x in (None, "~ dde")
+    }
+    yield from _against(
+        pooled | {"separate": separate("gest", "third", *halves)} | scores, "cpp, against DDE"
+    )
+
+    cycle = pd.read_csv(folder / "continuous" / "mcycle.csv")[1:]
+    cycle["third"] = np.arange(132) // 44
+    folds = [(cycle.drop(cycle.index[k::4]), cycle[k::4]) for k in range(4)]
+    scorers = {
+        "pooled": partial(score, DPMixture(columns=["accel"])),
+        "separate": partial(separate, "accel", "third"),
+    }
+    scorers |= {
+        f"weights={x!r}": partial(score, DensityRegression("accel ~ times", weights=x))
+        for x in (None, "~ times")
+    }
+    yield from _against(
+        {name: pd.concat([f(*x) for x in folds]) for name, f in scorers.items()}, "mcycle"
+    )
+
+
+def against_nuts() -> Iterator[dict]:
+    """The least bulk effective samples a second among label-free quantities, once compiled."""
+    table = three_families([50] * 6)
+    table["x"] = np.random.default_rng(1).normal(table["g"] % 3)
+    given = {"group": "g", "columns": ["y"]}
+    shifted = table.assign(
+        y=np.random.default_rng(2).normal(table["g"] / 3 + 8 * (table.index % 3 == 0))
+    )
+    cases = [
+        (GroupedMixture(4, **given), table),
+        (HDPMixture(**given), table),
+        (DependentDP(**given), shifted),
+        (NestedDP(**given), table),
+        (CommonAtoms(**given), table),
+        (DensityRegression("y ~ x", weights="~ x"), table),
+    ]
+    for model, data in cases:
+        few = {"truncation": 8, "group_truncation": 5}
+        small = model._with(**{name: x for name, x in few.items() if name in vars(model)})
+        row = {"model": type(model).__name__}
+        for name, own, options in [
+            ("Gibbs", model, {}),
+            ("NUTS", small, {"method": "nuts", "num_warmup": 150, "num_samples": 150}),
+        ]:
+            own = px.fit(
+                own,
+                data,
+                **options | {"num_warmup": 0, "num_samples": 1, "num_chains": 1} if options else {},
+            ).model
+            seconds, fit = timed(partial(px.fit, own, data, seed=1, **options))
+            found = fit.diagnostics()
+            row |= {
+                name: found["ess_bulk"].min() / seconds,
+                f"{name} R-hat": f"{found['r_hat'].max():.2f}",
+            }
+        yield row | {"ratio": row["Gibbs"] / row["NUTS"]}
+
+
+def scaling() -> Iterator[dict]:
+    """Milliseconds a sweep of one chain, after warm-up."""
+    shapes = {
+        "even": [105] * 1000,
+        "one of 100,000 beside 1,000 of 5": [100_000] + [5] * 1000,
+        "even, four times the rows": [420] * 1000,
+    }
+    for kind in (HDPMixture, DependentDP, NestedDP, CommonAtoms):
+        row = {"model": kind.__name__}
+        for name, sizes in shapes.items():
+            table = three_families(sizes)
+            model, method = kind(group="g").resolve(table), REGISTRY[kind].methods["gibbs"]
+            data, prior = method.prepare(model, model.read(table), px.inference.Gibbs())
+            prior = prior._replace(search_start=np.array(-200), search_stop=np.array(-10))
+            with jax.enable_x64(True):
+                run = partial(run_chains, method.sampler, jax.device_put(data), [prior], seed=0)
+                warm = run(Schedule(200, 1), warm_up_only=True)
+                row[name] = timed(partial(run, Schedule(200, 1, 90), resume=warm))[0] / 90 * 1000
+        yield row

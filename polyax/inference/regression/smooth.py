@@ -1,0 +1,195 @@
+"""Basis and Gaussian-process regression: slice steps on hyperparameters, and normal draws."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+from numpyro.distributions import ImproperUniform, constraints
+
+from polyax.data.regression_table import MAX_TERMS, RegressionTable
+from polyax.distributions.special import product
+from polyax.distributions.uniform import Key
+from polyax.inference.blocks.linear import Quadratic
+from polyax.inference.blocks.slice_step import learn_positive
+from polyax.inference.driver import Chain, Run, run_chains
+from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
+from polyax.inference.settings import Gibbs
+from polyax.models.smooth import GPRegression, Smooth, kernel
+from polyax.priors.hyperparameters import is_learnt, starting_value
+
+
+class Data(NamedTuple):
+    """An exact process has ``inputs``, and ``rows`` of (x, y). A basis has moments of (x, φ, y)."""
+
+    inputs: Any
+    rows: Any
+    moments: Any
+    num_rows: Any
+
+
+class Prior(NamedTuple):
+    model: Smooth
+    coefficients: Quadratic
+    units: dict[str, Array]
+
+
+class State(NamedTuple):
+    """Hyperparameters are in the data's units. ``linear`` is β, and then standardised weights."""
+
+    hyperparameters: dict[str, Array]
+    linear: Float[Array, " term+basis"]
+
+
+def prepare(model: Smooth, table: RegressionTable, settings: Gibbs) -> tuple[Data, Prior]:
+    given = model.arguments(table)
+    law, count = given["coefficient_prior"], np.array(float(len(table)))
+    own = Quadratic(*law.natural)
+    prior = Prior(model._with(coefficient_prior=None).as_argument(), own, given["units"])
+    if given["features"] is None:
+        return Data(given["inputs"], np.c_[given["design"], given["y"]], None, count), prior
+    rows = np.c_[given["design"], given["features"], given["y"]]
+    return Data(None, None, rows.T @ rows, count), prior
+
+
+def schedule(model: Smooth, table: RegressionTable) -> Schedule:
+    """A sweep takes a few factorisations for each hyperparameter, and gives a nearly fresh draw."""
+    count = len(model.ranges(table)[0])
+    size = vars(model).get("num_basis") or len(table)
+    size = size**count if isinstance(model, GPRegression) and not model.exact else size
+    return Schedule(100, int(np.clip(6e9 / ((2 + count) * size**3), 300, 1000)))
+
+
+def _standardised(hyperparameters: Variables, prior: Prior) -> Variables:
+    return {name: x / prior.units[name] for name, x in hyperparameters.items()}
+
+
+def conditional(hyperparameters: Variables, data: Data, prior: Prior) -> tuple[Quadratic, Array]:
+    """Give the normal posterior of `State.linear`, and the log-likelihood without them."""
+    values, terms = _standardised(hyperparameters, prior), len(prior.coefficients.pull)
+    if data.moments is None:
+        matrix = kernel(data.inputs, data.inputs, values) + values["noise"] ** 2 * jnp.eye(
+            len(data.rows)
+        )
+        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        white = solve_triangular(factor, data.rows, lower=True)
+        moments, log_scale = product(white.T, white), jnp.log(jnp.diagonal(factor)).sum()
+    else:
+        scales = (
+            jnp.pad(prior.model.weight_scales(values), (terms, 1), constant_values=1)
+            / values["noise"]
+        )
+        moments, log_scale = (
+            data.moments * jnp.outer(scales, scales),
+            data.num_rows * jnp.log(values["noise"][0]),
+        )
+    size = len(moments) - 1
+    own = Quadratic(
+        jnp.eye(size).at[:terms, :terms].set(prior.coefficients.precision) + moments[:-1, :-1],
+        moments[:-1, -1].at[:terms].add(prior.coefficients.pull),
+    )
+    return own, own.log_integral() - moments[-1, -1] / 2 - log_scale
+
+
+def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
+    """Start each learnt value anywhere from a fiftieth of its unit to the whole."""
+    laws, values = prior.model.hyperparameters(prior.units), {}
+    for (name, law), each in zip(laws.items(), jax.random.split(key, len(laws)), strict=True):
+        unit = prior.units[name]
+        usual = unit * 50 ** -jax.random.uniform(each, unit.shape)
+        values[name] = jnp.broadcast_to(starting_value(law, usual), unit.shape)
+    return State(values, jnp.zeros(jax.eval_shape(conditional, values, data, prior)[0].pull.shape))
+
+
+def draw_hyperparameters(key: Key, values: Variables, data: Data, prior: Prior) -> Variables:
+    """Update each learnt value in turn, with f and β integrated out."""
+    laws = prior.model.hyperparameters(prior.units)
+    laws = {name: law for name, law in laws.items() if is_learnt(law)}
+    if not laws:
+        return values
+    start, unravel = ravel_pytree({name: values[name] for name in laws})
+    flat_prior = ImproperUniform(constraints.positive, (), ())
+
+    def log_density(flat: Array) -> Array:
+        own = unravel(flat)
+        logs = (
+            jnp.where(law.support(own[name]), law.log_prob(own[name]), -jnp.inf).sum()
+            for name, law in laws.items()
+        )
+        return sum(logs) + conditional(values | own, data, prior)[1]
+
+    def update(i: Array, flat: Array) -> Array:
+        new = learn_positive(
+            jax.random.fold_in(key, i),
+            flat[i],
+            flat_prior,
+            lambda x: log_density(flat.at[i].set(x)),
+            width=2.5,
+        )
+        return flat.at[i].set(new)
+
+    return values | unravel(lax.fori_loop(0, len(start), update, start))
+
+
+def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    keys = jax.random.split(key)
+    values = draw_hyperparameters(keys[0], state.hyperparameters, data, prior)
+    return State(values, conditional(values, data, prior)[0].draw(keys[1]))
+
+
+def observe(state: State, data: Data, prior: Prior) -> Observation:
+    values, terms = state.hyperparameters, len(prior.coefficients.pull)
+    laws = prior.model.hyperparameters(prior.units)
+    sites = {name: x for name, x in values.items() if is_learnt(laws[name])}
+    if data.moments is not None:
+        sites["weights"] = state.linear[terms:] * prior.model.weight_scales(
+            _standardised(values, prior)
+        )
+    return observe_sites(sites | {"coefficients": state.linear[:terms]}, prior.model)
+
+
+def observe_sites(sites: Variables, model: Smooth, *_: Any) -> Observation:
+    shared = ["noise"] + ["amplitude"] * isinstance(model, GPRegression)
+    names = "coefficients", "weights", "noise", "amplitude", "length_scale"
+    return Observation(
+        {x: sites[x][0] if x in shared else sites[x] for x in names if x in sites}, {}
+    )
+
+
+def sines_needed(model: GPRegression, table: RegressionTable, lengths: np.ndarray) -> int:
+    """Give how many resolve most draws of the length scales (Riutort-Mayol et al. 2023)."""
+    half = model.ranges(table)[1]
+    return int(
+        np.ceil(1.75 * model.boundary(len(half)) / np.quantile((lengths / half).min(axis=-1), 0.1))
+    )
+
+
+def run(model: Smooth, table: RegressionTable, how: Run) -> tuple[Smooth, list[Chain]]:
+    """Give a low-rank process more sines, and begin again, until they suffice, up to a limit."""
+    while True:
+        data, prior = prepare(model, table, how.settings)
+        with jax.enable_x64(True):
+            chains = run_chains(
+                SAMPLER, data, [prior] * how.num_chains, how.schedule, how.seed, how.report
+            )
+        if not isinstance(model, GPRegression) or model.exact:
+            return model, chains
+        lengths = np.array(
+            [x.draws.get("length_scale", model.length_scale) for x in chains], ndmin=2
+        )
+        needed = sines_needed(model, table, lengths)
+        size = min(
+            int(1.3 * needed), int((MAX_TERMS / 2) ** (1 / len(prior.units["length_scale"])) + 1e-9)
+        )
+        if min(needed, size) <= (model.num_basis or 0):
+            return model, chains
+        model = model._with(num_basis=size)
+        how.restart()
+
+
+SAMPLER = Sampler(init, sweep, observe)
+GIBBS = Method(SAMPLER, prepare, schedule, run, x64=True)

@@ -1,0 +1,384 @@
+"""Linear regressions with a Dirichlet process on their errors, or on their groups' effects."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax.scipy.special import logsumexp
+from jaxtyping import Array, Float, Int
+from numpyro import distributions as dist
+
+from polyax.components import Component, Gaussian, Rows
+from polyax.components.effects import Effects
+from polyax.components.scales import Scales
+from polyax.data.formula import parse
+from polyax.data.groups import check_group_column
+from polyax.data.regression_table import RegressionTable
+from polyax.data.tables import column_names
+from polyax.distributions import NormalInverseWishart, StickBreaking
+from polyax.distributions.special import product
+from polyax.models.mixtures import DPMixture, declare_rows
+from polyax.models.regression import CoefficientPrior, Regression, Units
+from polyax.priors.hyperparameters import (
+    Hyperparameter,
+    check_scale,
+    check_single,
+    check_whole,
+    declare,
+)
+from polyax.priors.record import prior
+from polyax.priors.spec import check_names
+
+MAX_EFFECTS = 40
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DPRegression(Regression):
+    """A regression with a Dirichlet process in it.
+
+    Parameters
+    ----------
+    concentration
+        α. By default it is learnt, under Gamma(2, 2).
+    truncation
+        The first number of atoms to try. It doubles until it does not bind.
+    """
+
+    concentration: Hyperparameter | None = prior()
+    truncation: int = field(default=48, kw_only=True)
+
+    fixed_size: ClassVar[None] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        DPMixture(concentration=self.concentration, truncation=self.truncation)
+
+    @property
+    def depth(self) -> int:
+        return self.truncation
+
+    num_atoms = depth
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"concentration": dist.Gamma(2.0, 2.0)}
+
+    def _declare_weights(self) -> Float[Array, " atom"]:
+        alpha = declare("concentration", self._with_defaults().concentration, 1)[0]
+        return numpyro.sample("weights", StickBreaking(alpha, self.truncation))
+
+
+def median_fit(design: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Fit up to 5,000 rows by least absolute deviations, roughly. Give the errors' scale too."""
+    step = -(-len(y) // 5000)
+    design, y, weights = design[::step], y[::step], np.ones(len(y[::step]))
+    for _ in range(25):
+        fit = np.linalg.lstsq(design * weights[:, None], y * weights)[0]
+        errors = abs(y - design @ fit)
+        weights = (errors + 1e-3 * np.median(errors) + 1e-9 * y.std() + 1e-300) ** -0.5
+    # As many errors as there are terms are 0.
+    scale = 1.48 * np.median(np.sort(errors)[min(len(fit), len(y) - 1) :])
+    return fit, scale if scale > 1e-6 * y.std() else max(errors.mean(), 1e-3 * y.std())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DPErrorRegression(DPRegression):
+    """A linear regression whose errors come from a Dirichlet-process mixture of normals.
+
+    Parameters
+    ----------
+    errors
+        ``"scale"`` mixes variances, which gives symmetric errors with tails of any weight.
+        ``"location-scale"`` mixes means too, for skewed errors. The intercept that is reported then
+        includes the errors' mean.
+    error_scale
+        The size of a typical cluster's errors, s: its variance is InverseGamma(3/2, 3s²/2), and its
+        mean has four times that variance. By default it is that of a robust fit.
+
+    The other parameters are those of `Regression` and `DPRegression`.
+    """
+
+    errors: Literal["scale", "location-scale"] = field(default="scale", kw_only=True)
+    error_scale: float | None = prior()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_names([self.errors], ["scale", "location-scale"], "errors")
+        if self.error_scale is not None:
+            check_scale("error_scale", self.error_scale)
+
+    @property
+    def family(self) -> Component:
+        if self.errors == "scale":
+            return Scales()
+        return Gaussian("diagonal")._with(
+            prior=NormalInverseWishart(np.zeros(1), 0.25, 3.0, np.ones(1))
+        )
+
+    def _error_scale(self, table: RegressionTable) -> float:
+        y = self.observed(table.frame, table)
+        return self.error_scale or float(median_fit(table.design.matrix, y - np.median(y))[1])
+
+    def units(self, table: RegressionTable) -> Units:
+        centre = np.median(self.observed(table.frame, table))
+        return Units(centre, math.sqrt(3) * self._error_scale(table), super().units(table).spread)
+
+    def resolve(self, data: Any) -> Self:
+        table = self.read(data)
+        Regression.units(self, table)
+        return Regression.resolve(self._with(error_scale=self._error_scale(table)), table)  # type: ignore[return-value]
+
+    def program(
+        self, design: Float[Array, "row term"], coefficient_prior: CoefficientPrior, y: Any = None
+    ) -> None:
+        """The NumPyro model, in standardised units.
+
+        Without ``y`` it simulates ``errors``, and y.
+        """
+        mean, weights = product(design, coefficient_prior.declare()), self._declare_weights()
+        atoms, known = self.family.declare(self.truncation, 1, None), np.full(len(design), -1)
+        errors = None if y is None else Rows((y - mean)[:, None])
+        errors = declare_rows(
+            self.family, atoms, jnp.log(weights)[:, None], None, known, errors, "errors"
+        )
+        if y is None:
+            numpyro.deterministic("y", mean + errors[:, 0])
+
+    def in_data_units(self, table: RegressionTable, draws: dict[str, Any]) -> dict[str, Any]:
+        """The errors' mean moves from their atoms to the intercept."""
+        draws, scale = dict(draws), self.units(table).scale
+        variance, exp = (
+            draws.pop("atoms/variance")[..., 0],
+            draws["log_weights"].__array_namespace__().exp,
+        )
+        means = draws.pop("atoms/mean")[..., 0] if "atoms/mean" in draws else 0 * variance
+        mean = (exp(draws["log_weights"]) * means).sum(axis=-1, keepdims=True)
+        return super().in_data_units(
+            table,
+            draws
+            | {
+                "coefficients": draws["coefficients"] + mean * (self.linear_terms(table) == 0),
+                "error_mean": scale * (means - mean),
+                "error_sd": scale * variance**0.5,
+                "row_log_probability": draws["row_log_probability"] - math.log(scale),
+            },
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupEffects(DPRegression):
+    """y = xᵀβ + zᵀb_j + N(0, noise²), where z is some of the terms, b_j ~ P and P ~ DP(α, N(0, D)).
+
+    The mean of P is confounded with β, so the
+    ``coefficients`` that are reported are their sum: the population's mean.
+
+    Parameters
+    ----------
+    group
+        The column that names each row's group.
+    noise
+        By default it is learnt, under a half-normal with the response's standard deviation.
+    effect_scale
+        D is learnt, under an inverse Wishart whose mean is this squared times the identity. That is
+        for the standardised response and terms.
+    tolerance
+        At 0, groups in one cluster have the same effects. Otherwise each departs from them by
+        N(0, tolerance²) in each of the orthonormal functions that the z span. So groups whose
+        fitted values differ by about this much, in root mean square, may share a cluster. None
+        takes a third of the groups' own spread.
+
+    The other parameters are those of `Regression` and `DPRegression`.
+    """
+
+    group: str = field(kw_only=True)
+    noise: Hyperparameter | None = prior()
+    effect_scale: float = prior(0.5)
+    tolerance: float | None = field(default=0.0, kw_only=True)
+
+    family: ClassVar[Effects] = Effects()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_group_column(self.group)
+        check_single("noise", self.noise)
+        check_scale("effect_scale", self.effect_scale)
+        if self.tolerance:
+            check_scale("tolerance", self.tolerance)
+
+    def random_terms(self, table: RegressionTable) -> Int[np.ndarray, " effect"]:
+        """Give the places of the terms that vary by group."""
+        return self.linear_terms(table)
+
+    def resolve(self, data: Any) -> Self:
+        table = self.read(data)
+        if (count := len(self.random_terms(table))) > MAX_EFFECTS:
+            raise ValueError(f"at most {MAX_EFFECTS} terms may vary by group, not {count:,}")
+        model = super().resolve(table)._with(tolerance=self._tolerance(table))
+        return (
+            model._with(noise=dist.HalfNormal(self.units(table).scale))
+            if self.noise is None
+            else model
+        )
+
+    def _tolerance(self, table: RegressionTable) -> float:
+        """Tell the groups' spread from noise by what each group's own least squares leaves."""
+        if self.tolerance is not None:
+            return self.tolerance
+        design, y = table.design.matrix, self.observed(table.frame, table)
+        errors = y - design @ np.linalg.lstsq(design, y)[0]
+        sums = table.groups.moments(np.c_[design[:, self.random_terms(table)], errors])
+        squares, cross = sums[:, :-1, :-1], sums[:, :-1, -1:]
+        inverses, total = np.linalg.pinv(squares, 1e-8, hermitian=True), np.mean(errors**2)
+        left, free = (
+            len(y) * total - (cross.mT @ inverses @ cross).sum(),
+            len(y) - (inverses * squares).sum(),
+        )
+        noise = left / free if free > 10 else total / 2
+        return math.sqrt(max(total - noise, total / 100)) / 3
+
+    def _within(self, table: RegressionTable) -> Float[np.ndarray, "effect effect"] | None:
+        """Give the lower factor of the standardised departures' covariance."""
+        z, tolerance = table.design.matrix[:, self.random_terms(table)], self._tolerance(table)
+        gram = z.T @ z / len(z) + 1e-4 * np.eye(z.shape[1])
+        return (
+            tolerance / self.units(table).scale * np.linalg.cholesky(np.linalg.inv(gram))
+            if tolerance
+            else None
+        )
+
+    def base_prior(self, size: int) -> NormalInverseWishart:
+        """Give D's prior. The base's mean is held at 0."""
+        return NormalInverseWishart(
+            np.zeros(size), 1e30, size + 2.0, self.effect_scale**2 * np.eye(size)
+        )
+
+    def arguments(self, data: Any) -> dict[str, Any]:
+        table = self.read(data)
+        return super().arguments(table) | {
+            "random": self.random_terms(table),
+            "groups": table.groups.codes,
+            "num_groups": len(table.groups.names),
+            "unit": np.array(self.units(table).scale),
+            "within": self._within(table),
+        }
+
+    def program(
+        self,
+        design: Float[Array, "row term"],
+        coefficient_prior: CoefficientPrior,
+        random: Int[Array, " effect"],
+        groups: Int[Array, " row"],
+        num_groups: int,
+        unit: Float[Array, ""],
+        within: Float[Array, "effect effect"] | None = None,
+        y: Any = None,
+    ) -> None:
+        """The NumPyro model, with the response in ``unit``s. Without ``y`` it simulates."""
+        mean, weights = product(design, coefficient_prior.declare()), self._declare_weights()
+        noise = (
+            declare("noise", dist.HalfNormal(unit) if self.noise is None else self.noise, 1) / unit
+        )
+        zero, _, df, scale = self.base_prior(len(random))
+        law = dist.MultivariateNormal(
+            zero, numpyro.sample("base_covariance", dist.InverseWishart(df, scale))
+        )
+        effects = numpyro.sample("effects", law.expand([self.truncation]).to_event())
+        z = jnp.asarray(design)[:, random]
+        if within is not None:
+            # The last is that of a new group.
+            law = dist.MultivariateNormal(zero, scale_tril=within).expand([num_groups + 1])
+            mean += (z * numpyro.sample("departures", law.to_event())[groups]).sum(axis=1)
+        means = mean + product(effects, z.T)
+        if y is None:
+            labels = numpyro.sample(
+                "labels", dist.Categorical(weights).expand([num_groups]).to_event()
+            )
+            own = means[labels[groups], jnp.arange(len(mean))]
+            numpyro.sample("y", dist.Normal(own, noise).to_event())
+        else:
+            scores = jax.ops.segment_sum(
+                dist.Normal(means, noise).log_prob(y).T, groups, num_groups
+            )
+            scores = numpyro.deterministic("label_scores", (scores + jnp.log(weights)).T)
+            numpyro.factor("y", logsumexp(scores, axis=0))
+
+    def in_data_units(self, table: RegressionTable, draws: dict[str, Any]) -> dict[str, Any]:
+        """``atom_coefficients`` are β plus each atom's effects."""
+        draws, exp = dict(draws), draws["log_weights"].__array_namespace__().exp
+        spread = np.eye(len(table.design.terms))[self.random_terms(table)]
+        own = draws["coefficients"][..., None, :] + draws.pop("atoms/effects") @ spread
+        own = super().in_data_units(table, {"coefficients": own})["coefficients"]
+        mean = (exp(draws["log_weights"])[..., None] * own).sum(axis=-2)
+        del draws["row_log_probability"]
+        if "departures" in draws:
+            draws["departures"] = draws["departures"] @ spread @ self.conversion(table)[0].T
+        return draws | {"coefficients": mean, "atom_coefficients": own}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DPRandomEffects(GroupEffects):
+    """Each group has its own intercept, and its own ``slopes``, from an unknown distribution.
+
+    Parameters
+    ----------
+    slopes
+        Terms of the formula whose coefficients vary by group too.
+
+    The other parameters are those of `GroupEffects`.
+
+    Examples
+    --------
+    >>> DPRandomEffects("Reaction ~ Days", group="Subject", slopes="Days").slopes
+    ('Days',)
+    """
+
+    slopes: tuple | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "slopes", column_names(self.slopes))
+
+    def random_terms(self, table: RegressionTable) -> Int[np.ndarray, " effect"]:
+        places = table.design.places
+        check_names(self.slopes or (), list(places)[1:], "term in slopes")
+        return np.unique(np.concatenate([[0], *(places[name] for name in self.slopes or ())]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DPCurves(GroupEffects):
+    """Groups, such as subjects, are clustered by their curves. Their times may differ.
+
+    Parameters
+    ----------
+    formula
+        ``"height ~ age"`` puts the curves on cubic B-splines in that one column. Any other right
+        side, such as ``"poly(age, 3)"``, is itself the basis.
+    num_basis
+        The number of B-splines, with knots at quantiles of the times.
+    tolerance
+        By default it is a third of the curves' spread. At 0 a cluster's curves are identical, so
+        subjects that are measured well nearly all get a cluster of their own.
+
+    The other parameters are those of `GroupEffects`.
+    """
+
+    num_basis: int = field(default=8, kw_only=True)
+    tolerance: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("num_basis", self.num_basis, 4)
+        if len(parse(self.formula).covariates) != 1:
+            raise ValueError(f"the right side of {self.formula!r} must use one column, the time")
+
+    @property
+    def time(self) -> str:
+        return min(parse(self.formula).covariates)
+
+    def _design_formula(self) -> str:
+        if len(parse(self.formula).terms) > 2 or not parse(self.formula).bare:
+            return self.formula
+        return f"`{self.response}` ~ bs(`{self.time}`, df={self.num_basis - 1})"

@@ -1,0 +1,153 @@
+"""Fitted basis and Gaussian-process regressions."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy import linalg
+
+from polyax.data.regression_table import RegressionTable
+from polyax.inference.regression.smooth import sines_needed
+from polyax.models.smooth import kernel
+from polyax.results.diagnostics import ConvergenceWarning
+from polyax.results.laws import Law, normal
+from polyax.results.predictions import Numbers, blocks_of_rows
+from polyax.results.regression import RegressionFit
+
+# An exact process is drawn jointly at this many rows at a time.
+_JOINT_ROWS = 500
+
+
+class SmoothFit(RegressionFit):
+    """A fitted `polyax.models.BasisRegression`. The group ``allocation`` holds its ``weights``."""
+
+    _axes: ClassVar = {
+        "coefficients": ("term",),
+        "weights": ("basis",),
+        "amplitude": ("input",),
+        "length_scale": ("input",),
+    }
+    _apart: ClassVar = ("weights",)
+
+    @classmethod
+    def _coordinates(cls, model: Any, table: RegressionTable) -> dict[str, Any]:
+        inputs = table.design.terms[~table.design.is_indicator].to_numpy()
+        return super()._coordinates(model, table) | {"input": inputs}
+
+    def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
+        model, table = self.model, self._table
+        linear = table.design.rows(frame)[:, model.linear_terms(table)]
+        features = model.features(model.inputs(table, table.design.standardise(frame)))
+        beta, weights, noise = (
+            self._values(x, numbers) for x in ("coefficients", "weights", "noise")
+        )
+        for rows in blocks_of_rows(len(frame), len(numbers)):
+            yield rows, normal(beta @ linear[rows].T + weights @ features[rows].T, noise[:, None])
+
+
+class GPFit(SmoothFit):
+    """A fitted `polyax.models.GPRegression`."""
+
+    @cached_property
+    def _fitted(self) -> dict[str, Any]:
+        return self.model.arguments(self._table)
+
+    def _conditionals(
+        self, rows: Float[np.ndarray, "row term"], numbers: Numbers
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Give the exact mean and covariance of xᵀβ + f at standardised rows, for some draws."""
+        model, given = self.model, self._fitted
+        old, new = given["inputs"], model.inputs(self._table, rows)
+        design, seen = rows[:, model.linear_terms(self._table)], given["design"]
+        (prior, pull), (centre, scale, _) = (
+            given["coefficient_prior"].natural,
+            model.units(self._table),
+        )
+        every = {
+            name: self._values(name, numbers).reshape(len(numbers), -1) / x
+            for name, x in given["units"].items()
+        }
+        for i in range(len(numbers)):
+            if i == 0 or any((x[i] != x[i - 1]).any() for x in every.values()):
+                values = {name: x[i] for name, x in every.items()}
+                factor = linalg.cholesky(
+                    kernel(old, old, values) + values["noise"] ** 2 * np.eye(len(old)), lower=True
+                )
+                white = linalg.solve_triangular(
+                    factor, np.c_[seen, given["y"], kernel(old, new, values)], lower=True
+                )
+                x, y, cross = white[:, : len(pull)], white[:, len(pull)], white[:, len(pull) + 1 :]
+                spread, gaps = np.linalg.inv(prior + x.T @ x), design - cross.T @ x
+                mean = cross.T @ y + gaps @ spread @ (pull + x.T @ y)
+                covariance = kernel(new, new, values) - cross.T @ cross + gaps @ spread @ gaps.T
+                found = centre + scale * mean, scale**2 * covariance
+            yield found
+
+    def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
+        if not self.model.exact:
+            yield from super()._laws(frame, numbers)
+            return
+        rng, design = np.random.default_rng(1), self._table.design.standardise(frame)
+        for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
+            draws, last = [], None
+            for mean, covariance in self._conditionals(design[rows], numbers):
+                if covariance is not last:
+                    jitter = 1e-7 * covariance.max() + 1e-10 * self._fitted["units"]["noise"] ** 2
+                    factor = linalg.cholesky(covariance + jitter * np.eye(len(mean)), lower=True)
+                    last = covariance
+                draws.append(mean + factor @ rng.normal(size=len(mean)))
+            yield rows, normal(np.array(draws), self._values("noise", numbers)[:, None])
+
+    def _enough(self, frame: pd.DataFrame) -> Numbers:
+        """Each draw of an exact process's hyperparameters costs a factorisation, so serves ten."""
+        return self._numbers(200).repeat(10) if self.model.exact else super()._enough(frame)
+
+    def function(self, data: Any = None) -> pd.DataFrame:
+        """Give the posterior mean and standard deviation of the expected response.
+
+        For an exact process with fixed hyperparameters they have no Monte Carlo error.
+        """
+        frame = self._rows(data)
+        numbers, parts = self._enough(frame), []
+        if self.model.exact:
+            design = self._table.design.standardise(frame)
+            for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
+                each = np.array(
+                    [(x, np.diag(y)) for x, y in self._conditionals(design[rows], numbers)]
+                )
+                parts.append(
+                    np.c_[each[:, 0].mean(axis=0), each[:, 0].var(axis=0) + each[:, 1].mean(axis=0)]
+                )
+        else:
+            parts = [
+                np.c_[law.mean.mean(axis=0), law.mean.var(axis=0)]
+                for _, law in self._laws(frame, numbers)
+            ]
+        mean, variance = np.concatenate(parts).T
+        return pd.DataFrame({"mean": mean, "sd": np.sqrt(variance.clip(0))}, frame.index)
+
+    def predict(self, data: Any = None, *, prob: float = 0.9, seed: int = 0) -> pd.DataFrame:
+        found = super().predict(data, prob=prob, seed=seed)
+        return (
+            found.assign(mean=self.function(data)["mean"].to_numpy()) if self.model.exact else found
+        )
+
+    def problems(self) -> list[ConvergenceWarning]:
+        found, model = super().problems(), self.model
+        if model.exact:
+            return found
+        lengths = self._values("length_scale", self._numbers()).reshape(len(self._numbers()), -1)
+        if (needed := sines_needed(model, self._table, lengths)) > model.num_basis:
+            text = f"the length scales need {needed} sines an input, not {model.num_basis}"
+            found += [ConvergenceWarning(f"{text}. Raise num_basis, or use exact=True")]
+        return found
+
+    def _headlines(self) -> list[str]:
+        size = self.model.num_basis
+        return [
+            "The process is "
+            f"{f'a low-rank approximation, of {size} sines an input' if size else 'exact'}."
+        ]
