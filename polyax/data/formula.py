@@ -1,6 +1,7 @@
 """Formulas, and the standardised design matrices that they make."""
 
 import ast
+import math
 import re
 import warnings
 from functools import cache, cached_property
@@ -11,6 +12,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from polyax.data.tables import (
+    as_stored,
     check_complete,
     check_not_mistyped,
     check_spelling,
@@ -24,6 +26,9 @@ TRANSFORMS = (
     *("C", "I", "bs", "center", "contr.sum", "contr.treatment", "exp", "log", "log10", "log2"),
     *("np.exp", "np.log", "np.log10", "np.log1p", "np.log2", "np.sqrt", "poly", "scale"),
 )
+MAX_TERMS, MAX_NUMBERS = 2000, 500_000_000
+# The column that C(...) treats as levels.
+_CODED = r"\bC\(\s*`?([^`,)]*)"
 _PLAIN = (ast.Name, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.keyword)
 
 
@@ -90,6 +95,27 @@ def parse(formula: str) -> Formula:
     return Formula(responses, right, frozenset(bare | inside), frozenset(bare))
 
 
+def _plain(column: pd.Series, coded: bool) -> Any:
+    """Give formulaic only what it reads rightly: text, categories, and numbers that cannot wrap."""
+    if column.dtype.kind in "mM" and not coded:
+        raise TypeError(f"column {column.name!r} holds dates or durations. Give it as numbers")
+    column = as_stored(column)
+    if column.dtype == "category":
+        return column.cat.remove_unused_categories().array
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float if column.dtype.kind == "f" or not coded else np.int64)
+    return column.to_numpy(bool if column.dtype.kind == "b" else object)
+
+
+def _check_size(formula: str, rows: int, terms: float) -> None:
+    if terms > MAX_TERMS or rows * terms > MAX_NUMBERS:
+        raise ValueError(
+            f"{formula!r} makes about {terms:,.0f} terms on {rows:,} rows. The limits are "
+            f"{MAX_TERMS:,} terms, and {MAX_NUMBERS:,} numbers. A column of many levels may suit "
+            "a model's group"
+        )
+
+
 class Design:
     """A formula's matrix on some rows, centred and scaled so that one prior suits every term.
 
@@ -100,21 +126,11 @@ class Design:
     matrix: Float[np.ndarray, "row term"]
     is_indicator: Bool[np.ndarray, " term"]
 
-    def __init__(self, formula: str, table: pd.DataFrame, most_terms: float = np.inf) -> None:
+    def __init__(self, formula: str, table: pd.DataFrame) -> None:
         self.formula, self._spec = formula, parse(formula).terms
-        for name in sorted(parse(formula).bare.intersection(table.columns)):
-            if not is_numeric(table[name]) and (count := table[name].nunique()) > most_terms:
-                check_not_mistyped(table, [name])
-                raise ValueError(
-                    f"column {name!r} has {count:,} levels; the limit is {most_terms:,} terms. "
-                    "Give it as the group instead"
-                )
         raw = self._evaluate(table)
         self._spec, self.terms = raw.model_spec, pd.Index(list(raw.columns), name="term")
-        if len(self.terms) > most_terms:
-            raise ValueError(
-                f"{formula!r} has {len(self.terms):,} terms; the limit is {most_terms:,}"
-            )
+        _check_size(formula, len(table), len(self.terms))
         values = raw.to_numpy(float)
         constant = self.terms[1:][np.ptp(values[:, 1:], axis=0) == 0]
         single = [name for name in parse(formula).covariates if table[name].nunique() < 2]
@@ -150,10 +166,12 @@ class Design:
         check_not_mistyped(table, bare)
         check_spelling(table, bare)
         check_complete(table, covariates)
-        used = table[sorted(covariates)].reset_index(drop=True)
-        self._check_levels(table)
-        for name in used.select_dtypes("category"):
-            used[name] = used[name].cat.remove_unused_categories()
+        coded = set(re.findall(_CODED, self.formula))
+        used = pd.DataFrame(
+            {name: _plain(table[name], name in coded) for name in sorted(covariates)}, table.index
+        )
+        self._check_levels(used, coded)
+        used = used.reset_index(drop=True)
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("error", errors.DataMismatchWarning)
@@ -165,11 +183,24 @@ class Design:
         check_complete(pd.DataFrame(matrix).set_axis(table.index), matrix.columns)
         return matrix
 
-    def _check_levels(self, table: pd.DataFrame) -> None:
-        for expression, (_, state) in getattr(self._spec, "encoder_state", {}).items():
-            name = re.sub(r"^C\(`?([^`,)]*).*", r"\1", expression)
-            if "categories" in state and name in table:
-                check_unseen(table, name, state["categories"])
+    def _check_levels(self, table: pd.DataFrame, coded: set[str]) -> None:
+        """Before any work, refuse too many levels in the fitted rows, and unseen ones in others."""
+
+        def column(expression: str) -> str:
+            return [*re.findall(_CODED, expression), expression][0]
+
+        if hasattr(self._spec, "encoder_state"):
+            for expression, (_, state) in self._spec.encoder_state.items():
+                if "categories" in state and column(expression) in table:
+                    check_unseen(table, column(expression), state["categories"])
+            return
+        sizes = {
+            name: x.nunique() - 1 for name, x in table.items() if name in coded or not is_numeric(x)
+        }
+        terms = (
+            math.prod(sizes.get(column(x.expr), 1) for x in term.factors) for term in self._spec
+        )
+        _check_size(self.formula, len(table), sum(terms))
 
     @property
     def places(self) -> dict[str, list[int]]:

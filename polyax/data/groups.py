@@ -7,7 +7,13 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from polyax.data.tables import check_complete, check_spelling, describe_cell, plain_spelling
+from polyax.data.tables import (
+    as_stored,
+    check_complete,
+    check_spelling,
+    describe_cell,
+    plain_spelling,
+)
 from polyax.priors.spec import check_names
 
 _MAX_SUMS = 200_000_000
@@ -20,7 +26,7 @@ def check_group_column(group: Any) -> None:
 
 def _factorise(table: pd.DataFrame, column: str) -> tuple[np.ndarray, pd.Index]:
     check_names([column], map(str, table.columns), "column of groups")
-    codes, found = pd.factorize(table[column], sort=True)
+    codes, found = pd.factorize(as_stored(table[column]), sort=True)
     names = pd.Index(np.asarray(found), name=column)
     blank = np.r_[[isinstance(x, str) and not x.strip() for x in names], True][codes]
     if blank.any():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from polyax.data.tables import check_complete, check_spelling, check_unseen
+from polyax.data.tables import as_stored, check_complete, check_spelling, check_unseen
 from polyax.priors.spec import check_names
 
 MAX_LEVELS = 200
@@ -17,7 +17,9 @@ def read_levels(frame: pd.DataFrame, column: str) -> list[Any]:
     check_names([column], frame.columns, "response")
     check_complete(frame, [column])
     check_spelling(frame, [column])
-    levels = np.asarray(pd.factorize(frame[column], sort=True)[1]).tolist()
+    levels = np.asarray(pd.factorize(as_stored(frame[column]), sort=True)[1]).tolist()
+    if frame[column].dtype.kind in "mM":
+        raise TypeError(f"the response {column!r} holds dates or durations, not levels")
     if len(levels) > MAX_LEVELS:
         raise ValueError(f"column {column!r} has {len(levels):,} levels; the limit is {MAX_LEVELS}")
     return levels
@@ -27,6 +29,7 @@ def number_levels(frame: pd.DataFrame, column: str, levels: list[Any]) -> Int[np
     """Give each row's place among the levels."""
     check_names([column], frame.columns, "response")
     check_complete(frame, [column])
-    check_unseen(frame, column, levels)
-    codes, found = pd.factorize(frame[column])
+    own = as_stored(frame[column])
+    check_unseen(own.to_frame(), column, levels)
+    codes, found = pd.factorize(own)
     return np.array([levels.index(x) for x in found])[codes]

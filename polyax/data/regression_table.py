@@ -9,9 +9,7 @@ from jaxtyping import Float
 from polyax.data.formula import Design
 from polyax.data.groups import read_groups
 from polyax.data.number_table import as_number_table
-from polyax.data.tables import as_frame
-
-MAX_TERMS = 2000
+from polyax.data.tables import as_frame, with_row_names
 
 
 class RegressionTable:
@@ -20,9 +18,11 @@ class RegressionTable:
     frame: pd.DataFrame
 
     def __init__(self, data: Any, formula: str, group: str | None = None) -> None:
-        self.frame = as_frame(data.frame if isinstance(data, RegressionTable) else data)
+        self.frame = (
+            data.frame if isinstance(data, RegressionTable) else with_row_names(as_frame(data))
+        )
         self.groups: Any = None if group is None else read_groups(self.frame, group)
-        self.design, self.key = Design(formula, self.frame, MAX_TERMS), (formula, group)
+        self.design, self.key = Design(formula, self.frame), (formula, group)
 
     def __len__(self) -> int:
         return len(self.frame)

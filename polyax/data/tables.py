@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -49,10 +50,41 @@ def column_names(columns: Any) -> tuple | None:
     return None if columns is None else tuple(np.atleast_1d(np.asarray(columns, object)).tolist())
 
 
-def with_row_names(table: pd.DataFrame) -> pd.DataFrame:
-    """Let a first column of distinct texts name the rows of a table that has no index."""
+def _without_duplicates(table: pd.DataFrame) -> pd.DataFrame:
     if table.columns.has_duplicates:
         raise ValueError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    return table
+
+
+def as_stored(column: pd.Series) -> pd.Series:
+    """Give a column as a fit keeps it: what its file could not hold exactly goes as text.
+
+    Levels are read through this, so that those of new rows match those of a stored fit.
+    """
+    if isinstance(column.dtype, pd.IntervalDtype | pd.PeriodDtype):
+        column = column.astype("category")
+    if column.dtype == "category":
+        levels = column.cat.categories
+        plain = levels.dtype.kind in "biu" or (
+            levels.dtype.kind == "f" and (levels.to_numpy(float).round(10) == levels).all()
+        )
+        return column if plain else column.cat.rename_categories(str)
+    if column.dtype.kind == "f":
+        return column if isinstance(column.dtype, np.dtype) else column.astype(float)
+    if column.dtype.kind not in "Oc" or pd.api.types.infer_dtype(column) == "string":
+        return column
+
+    def is_plain(x: Any) -> bool:
+        return isinstance(x, str | float | np.bool_) or (
+            isinstance(x, Integral) and abs(int(x)) < 2**63
+        )
+
+    return column.map(lambda x: x if is_plain(x) else str(x), na_action="ignore")
+
+
+def with_row_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Let a first column of distinct texts name the rows of a table that has no index."""
+    _without_duplicates(table)
     if table.empty or table.index.name is not None or table.index.dtype.kind != "i":
         return table
     first = table.iloc[:, 0]
@@ -70,7 +102,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise TypeError(f"a formula needs a data frame, not {data!r:.80}")
     if data.empty:
         raise ValueError("the data have no rows")
-    return with_row_names(data.rename(columns=str))
+    return _without_duplicates(data.rename(columns=str))
 
 
 def numeric_columns(table: pd.DataFrame, chosen: Sequence | None, others: Collection) -> list:

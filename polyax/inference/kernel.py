@@ -30,10 +30,10 @@ def _pack(tree: Any) -> list[Array]:
 
 
 def _unpack(words: list[Array], like: Any) -> Any:
-    leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten(
-        lax.bitcast_convert_type(x, y.dtype) if y.dtype.itemsize == 8 else x
-        for x, y in zip(words, leaves, strict=True)
+    return jax.tree.map(
+        lambda x, y: lax.bitcast_convert_type(x, y.dtype) if y.dtype.itemsize == 8 else x,
+        jax.tree.unflatten(jax.tree.structure(like), words),
+        like,
     )
 
 

@@ -11,19 +11,15 @@ from polyax.distributions.special import product
 from polyax.distributions.uniform import Key, as_philox
 from polyax.inference.blocks.linear import Quadratic, draw_omega, evidence
 from polyax.inference.mixtures.allocation import draw_from_scores
+from polyax.priors.hyperparameters import as_normal
 
 
 def _as_quadratic(prior: dist.Distribution, size: int) -> Quadratic:
-    while hasattr(prior, "base_dist") and isinstance(
-        prior, dist.Independent | dist.ExpandedDistribution
-    ):
-        prior = prior.base_dist
-    if isinstance(prior, dist.MultivariateNormal):
-        precision = prior.precision_matrix
-    elif isinstance(prior, dist.Normal):
-        precision = jnp.eye(size) / jnp.asarray(prior.scale) ** 2
-    else:
-        raise TypeError(f"prior must be NumPyro's Normal or MultivariateNormal, not {prior!r:.80}")
+    prior = as_normal("prior", prior)
+    diagonal = isinstance(prior, dist.Normal)
+    precision = (
+        jnp.eye(size) / jnp.asarray(prior.scale) ** 2 if diagonal else prior.precision_matrix
+    )
     return Quadratic(precision, product(precision, jnp.broadcast_to(prior.loc, size)))
 
 

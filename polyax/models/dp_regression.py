@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import pandas as pd
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float, Int
 from numpyro import distributions as dist
@@ -17,8 +18,8 @@ from polyax.components.effects import Effects
 from polyax.components.scales import Scales
 from polyax.data.formula import parse
 from polyax.data.groups import check_group_column
-from polyax.data.regression_table import RegressionTable
-from polyax.data.tables import column_names
+from polyax.data.regression_table import RegressionTable, read_numbers
+from polyax.data.tables import as_frame, column_names
 from polyax.distributions import NormalInverseWishart, StickBreaking
 from polyax.distributions.special import product
 from polyax.models.mixtures import DPMixture, declare_rows
@@ -27,6 +28,7 @@ from polyax.priors.hyperparameters import (
     Hyperparameter,
     check_scale,
     check_single,
+    check_spread,
     check_whole,
     declare,
 )
@@ -107,8 +109,7 @@ class DPErrorRegression(DPRegression):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_names([self.errors], ["scale", "location-scale"], "errors")
-        if self.error_scale is not None:
-            check_scale("error_scale", self.error_scale)
+        check_spread("error_scale", self.error_scale)
 
     @property
     def family(self) -> Component:
@@ -205,8 +206,7 @@ class GroupEffects(DPRegression):
         check_group_column(self.group)
         check_single("noise", self.noise)
         check_scale("effect_scale", self.effect_scale)
-        if self.tolerance:
-            check_scale("tolerance", self.tolerance)
+        check_spread("tolerance", self.tolerance)
 
     def random_terms(self, table: RegressionTable) -> Int[np.ndarray, " effect"]:
         """Give the places of the terms that vary by group."""
@@ -357,7 +357,8 @@ class DPCurves(GroupEffects):
         ``"height ~ age"`` puts the curves on cubic B-splines in that one column. Any other right
         side, such as ``"poly(age, 3)"``, is itself the basis.
     num_basis
-        The number of B-splines, with knots at quantiles of the times.
+        The number of B-splines, with knots at quantiles of the distinct times, and no more than
+        those.
     tolerance
         By default it is a third of the curves' spread. At 0 a cluster's curves are identical, so
         subjects that are measured well nearly all get a cluster of their own.
@@ -378,7 +379,18 @@ class DPCurves(GroupEffects):
     def time(self) -> str:
         return min(parse(self.formula).covariates)
 
-    def _design_formula(self) -> str:
+    def read(self, data: Any) -> RegressionTable:
         if len(parse(self.formula).terms) > 2 or not parse(self.formula).bare:
-            return self.formula
-        return f"`{self.response}` ~ bs(`{self.time}`, df={self.num_basis - 1})"
+            return super().read(data)
+        frame = data.frame if isinstance(data, RegressionTable) else as_frame(data)
+        times = np.unique(read_numbers(frame, self.time))
+        size = max(2, min(self.num_basis, len(times)))
+        degree = min(3, size - 1)
+        knots = np.quantile(times, np.linspace(0, 1, size - degree + 1)[1:-1]).tolist()
+        # formulaic would replace a quoted identifier wherever its letters occur in the call.
+        time = self.time if self.time.isidentifier() else f"`{self.time}`"
+        splines = f"`{self.response}` ~ bs({time}, knots={knots}, degree={degree})"
+        table = Regression.read(self._with(formula=splines), data)
+        names = ["Intercept", *(f"{self.time}[{i}]" for i in range(1, size))]
+        table.design.terms = pd.Index(names, name="term")
+        return table

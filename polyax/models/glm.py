@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, Int
 from numpyro import distributions as dist
 
 from polyax.data import as_number_table
+from polyax.data.formula import MAX_TERMS
 from polyax.data.groups import check_group_column
 from polyax.data.levels import number_levels, read_levels
-from polyax.data.regression_table import MAX_TERMS, RegressionTable, read_counts, read_numbers
+from polyax.data.regression_table import RegressionTable, read_counts, read_numbers
 from polyax.distributions.special import product
 from polyax.models.regression import CoefficientPrior, Regression, Units
 from polyax.priors.hyperparameters import Hyperparameter, check_single, declare, is_learnt

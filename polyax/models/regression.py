@@ -14,7 +14,7 @@ from scipy import linalg
 from polyax.data.formula import parse
 from polyax.data.regression_table import RegressionTable, read_numbers
 from polyax.models.base import Model
-from polyax.priors.hyperparameters import elementwise
+from polyax.priors.hyperparameters import as_normal
 from polyax.priors.record import prior
 
 
@@ -73,24 +73,16 @@ class Regression(Model):
             raise ValueError(
                 f"the formula {self.formula!r} needs one column on its left, as in 'y ~ x'"
             )
-        law = self.coefficient_prior
-        law = getattr(elementwise(law), "base_dist", elementwise(law))
-        if law is not None and type(law) not in (dist.Normal, dist.MultivariateNormal):
-            raise TypeError(
-                f"coefficient_prior must be NumPyro's Normal or MultivariateNormal, not {law!r:.80}"
-            )
-        if law is not None:
+        if self.coefficient_prior is not None:
+            law = as_normal("coefficient_prior", self.coefficient_prior)
             object.__setattr__(self, "coefficient_prior", law)
 
     @property
     def response(self) -> str:
         return parse(self.formula).responses[0]
 
-    def _design_formula(self) -> str:
-        return self.formula
-
     def read(self, data: Any) -> RegressionTable:
-        key = self._design_formula(), vars(self).get("group")
+        key = self.formula, vars(self).get("group")
         if isinstance(data, RegressionTable) and data.key == key:
             return data
         return RegressionTable(data, *key)

@@ -11,7 +11,9 @@ import numpyro
 from jaxtyping import Array, Float
 from numpyro import distributions as dist
 
-from polyax.data.regression_table import MAX_TERMS, RegressionTable
+from polyax.data.formula import MAX_TERMS
+from polyax.data.regression_table import RegressionTable
+from polyax.data.tables import other_rows
 from polyax.distributions.special import product
 from polyax.models.regression import CoefficientPrior, Regression
 from polyax.priors.hyperparameters import (
@@ -137,8 +139,7 @@ class Smooth(Regression):
         }
         mean = product(design, coefficient_prior.declare())
         if features is None:
-            matrix = kernel(inputs, inputs, values) + values["noise"] ** 2 * jnp.eye(len(mean))
-            numpyro.sample("y", dist.MultivariateNormal(mean, matrix), obs=y)
+            numpyro.sample("y", dist.MultivariateNormal(mean, covariance(inputs, values)), obs=y)
         else:
             scores = numpyro.sample("scores", dist.Normal().expand(features.shape[1:]).to_event())
             mean += product(
@@ -157,6 +158,12 @@ def kernel(first: Any, second: Any, values: dict[str, Any]) -> Float[Any, "first
     lengths = values["length_scale"]
     squares = sum(((first[:, None, i] - second[:, i]) / x) ** 2 for i, x in enumerate(lengths))
     return values["amplitude"] ** 2 * lengths.__array_namespace__().exp(-squares / 2)
+
+
+def covariance(inputs: Any, values: dict[str, Any]) -> Float[Any, "row row"]:
+    """Add the noise to `kernel`, with a floor that lets noiseless data be factorised."""
+    noise = values["noise"] ** 2 + 1e-10 * values["amplitude"] ** 2
+    return kernel(inputs, inputs, values) + noise * np.eye(len(inputs))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -274,17 +281,22 @@ class GPRegression(Smooth):
         """Where the sines vanish, in halves of the fitted range from its middle."""
         return 2.0 if num_inputs == 1 else 1.6
 
+    def inputs(self, table: RegressionTable, rows: Float[np.ndarray, "row term"]) -> Inputs:
+        inputs = super().inputs(table, rows)
+        far = np.flatnonzero((abs(inputs) > (1 + self.boundary(inputs.shape[1])) / 2).any(axis=1))
+        if len(far) and not self.exact:
+            raise ValueError(
+                f"row {far[0]} lies too far outside the fitted range for the low-rank process"
+                f"{other_rows(far)}. Fit with exact=True"
+            )
+        return inputs
+
     def features(self, inputs: Inputs) -> Float[np.ndarray, "row basis"] | None:
         from numpyro.contrib.hsgp.laplacian import eigenfunctions
 
         if self.exact:
             return None
         edge = self.boundary(inputs.shape[1])
-        if len(far := np.flatnonzero((abs(inputs) > (1 + edge) / 2).any(axis=1))):
-            raise ValueError(
-                f"row {far[0]} lies too far outside the fitted range for the low-rank process. "
-                "Fit with exact=True"
-            )
         with jax.enable_x64(True):
             return np.asarray(
                 jax.jit(eigenfunctions, static_argnums=(1, 2))(inputs, edge, self.num_basis)

@@ -1,6 +1,6 @@
 """Hyperparameters: a number or array is fixed, and a NumPyro distribution is learnt."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import jax
@@ -35,6 +35,22 @@ def shape_of(value: Any) -> tuple[int, ...]:
 def elementwise(prior: dist.Distribution) -> dist.Distribution:
     """Undo ``to_event``, which changes how a prior is declared and not what it says."""
     return elementwise(prior.base_dist) if isinstance(prior, dist.Independent) else prior
+
+
+def as_normal(name: str, prior: Any) -> Any:
+    """Undo ``to_event`` and ``expand``, and refuse any prior that is then not normal."""
+    if isinstance(prior, dist.Independent | dist.ExpandedDistribution):
+        return as_normal(name, prior.base_dist)
+    if type(prior) not in (dist.Normal, dist.MultivariateNormal):
+        kind = type(prior).__name__
+        raise TypeError(f"{name} must be NumPyro's Normal or MultivariateNormal, not {kind}")
+    return prior
+
+
+def check_spread(name: str, value: Any) -> None:
+    """Refuse anything but None, or one number from 0 up, in any units."""
+    if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+        raise ValueError(f"{name} must be one positive number, not {value!r}")
 
 
 def traced(value: Any) -> Any:

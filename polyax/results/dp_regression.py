@@ -159,7 +159,9 @@ class EffectsFit(_DPFit):
             np.arange(size), (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
         ]
         if self.model.tolerance:
-            own += self._values("departures", numbers)[:, -1]
+            own += np.concatenate(
+                self.tree["allocation"].to_dataset()["departures"].values[:, :, -1]
+            )[numbers]
         return pd.DataFrame(own, columns=self._table.design.terms).iloc[
             :, self.model.random_terms(self._table)
         ]

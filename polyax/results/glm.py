@@ -38,7 +38,10 @@ def separating_terms(design: np.ndarray, successes: np.ndarray, failures: np.nda
     both = sparse.hstack([margins, -margins])
     bounds = np.r_[np.zeros(both.shape[0]), -1]
     found = linprog(
-        np.ones(both.shape[1]), -sparse.vstack([both, both.sum(axis=0).reshape(1, -1)]), bounds
+        np.ones(both.shape[1]),
+        -sparse.vstack([both, both.sum(axis=0).reshape(1, -1)]),
+        bounds,
+        options={"time_limit": 10},
     )
     if not found.success:
         return np.zeros(design.shape[1], bool)
@@ -137,6 +140,16 @@ class LogisticFit(GLMFit):
         found, trials = super().predict(data, prob=prob, seed=seed), self._trials(self._rows(data))
         return found.assign(
             **{name: found[name] / np.maximum(trials, 1) for name in found.columns[3:]}
+        )
+
+    def posterior_predictive(self, data: Any = None, *, seed: int = 0) -> xr.DataArray:
+        """Simulate each row's level, or its successes, once for every draw."""
+        self.model.exposures(self._rows(data))
+        draws = super().posterior_predictive(data, seed=seed)
+        return (
+            draws
+            if self.model.trials
+            else draws.copy(data=np.array(self.model.levels(self._table))[draws.values])
         )
 
     def _headlines(self) -> list[str]:

@@ -117,7 +117,8 @@ class GroupedFit(MixtureFit):
             overall, atoms = draws.parameters(number)
             weights = draws.group_weights(number, overall, codes)
             if "shift" in atoms:
-                own = (atoms | {"mean": atoms["mean"] + atoms["shift"][:, j]} for j in codes)
+                shifts, none = atoms["shift"], atoms["shift"][:, :1]
+                own = (atoms | {"mean": atoms["mean"] + shifts[:, j], "shift": none} for j in codes)
                 values.append([self._marginal(column, grid, overall, x) for x in own])
             else:
                 values.append(self._marginal(column, grid, weights, atoms))  # type: ignore[arg-type]

@@ -10,22 +10,17 @@ import xarray as xr
 from scipy import sparse
 
 from polyax.data import Corpus, CountTable, NumberTable
-
-_BINS = (pd.IntervalDtype, pd.PeriodDtype)
+from polyax.data.tables import as_stored
 
 
 def _encode_column(column: pd.Series, is_index: bool, dim: str) -> xr.Variable:
     """Keep numbers and dates as arrays, to the last digit. The rest goes as pandas' JSON."""
+    column = as_stored(column)
     attrs = {"name": json.dumps(column.name, default=str), "is_index": int(is_index)}
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
-        values = column.to_numpy()
+        values = column.to_numpy(copy=True)
         digits = values.view(np.int64) if values.dtype.kind in "mM" else values
         return xr.Variable(dim, digits, attrs | {"numpy_type": values.dtype.str})
-    # That JSON cannot hold intervals or periods, so their labels stand for them.
-    if isinstance(column.dtype, _BINS):
-        column = column.astype("category")
-    if column.dtype == "category" and column.cat.categories.dtype.kind not in "biuf":
-        column = column.cat.rename_categories(str)
     text = column.rename("x").to_json(orient="table", index=False, default_handler=str)
     return xr.Variable((), np.array(text, object), attrs)
 

@@ -64,7 +64,9 @@ class Predictions(PointwiseFit):
         check_prob(prob)
         check_whole("seed", seed, 0)
         frame, rng, parts = self._rows(data), np.random.default_rng(seed), []
-        for rows, law in self._laws(frame, self._enough(frame)):
+        # A fit of few draws, such as a mode, still needs many simulations.
+        numbers = self._enough(frame)
+        for rows, law in self._laws(frame, numbers.repeat(-(-200 // len(numbers)))):
             tails = [(1 - prob) / 2, (1 + prob) / 2]
             lower, upper = np.quantile(law.sample(rng), tails, axis=0, method="inverted_cdf")
             own = band(law.mean, frame.index[rows], prob)

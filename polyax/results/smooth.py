@@ -11,7 +11,7 @@ from scipy import linalg
 
 from polyax.data.regression_table import RegressionTable
 from polyax.inference.regression.smooth import sines_needed
-from polyax.models.smooth import kernel
+from polyax.models.smooth import covariance, kernel
 from polyax.results.diagnostics import ConvergenceWarning
 from polyax.results.laws import Law, normal
 from polyax.results.predictions import Numbers, blocks_of_rows
@@ -40,12 +40,13 @@ class SmoothFit(RegressionFit):
     def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
         model, table = self.model, self._table
         linear = table.design.rows(frame)[:, model.linear_terms(table)]
-        features = model.features(model.inputs(table, table.design.standardise(frame)))
+        inputs = model.inputs(table, table.design.standardise(frame))
         beta, weights, noise = (
             self._values(x, numbers) for x in ("coefficients", "weights", "noise")
         )
-        for rows in blocks_of_rows(len(frame), len(numbers)):
-            yield rows, normal(beta @ linear[rows].T + weights @ features[rows].T, noise[:, None])
+        for rows in blocks_of_rows(len(frame), max(weights.shape)):
+            features = model.features(inputs[rows])
+            yield rows, normal(beta @ linear[rows].T + weights @ features.T, noise[:, None])
 
 
 class GPFit(SmoothFit):
@@ -73,17 +74,15 @@ class GPFit(SmoothFit):
         for i in range(len(numbers)):
             if i == 0 or any((x[i] != x[i - 1]).any() for x in every.values()):
                 values = {name: x[i] for name, x in every.items()}
-                factor = linalg.cholesky(
-                    kernel(old, old, values) + values["noise"] ** 2 * np.eye(len(old)), lower=True
-                )
+                factor = linalg.cholesky(covariance(old, values), lower=True)
                 white = linalg.solve_triangular(
                     factor, np.c_[seen, given["y"], kernel(old, new, values)], lower=True
                 )
                 x, y, cross = white[:, : len(pull)], white[:, len(pull)], white[:, len(pull) + 1 :]
                 spread, gaps = np.linalg.inv(prior + x.T @ x), design - cross.T @ x
                 mean = cross.T @ y + gaps @ spread @ (pull + x.T @ y)
-                covariance = kernel(new, new, values) - cross.T @ cross + gaps @ spread @ gaps.T
-                found = centre + scale * mean, scale**2 * covariance
+                matrix = kernel(new, new, values) - cross.T @ cross + gaps @ spread @ gaps.T
+                found = centre + scale * mean, scale**2 * matrix
             yield found
 
     def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
@@ -93,11 +92,11 @@ class GPFit(SmoothFit):
         rng, design = np.random.default_rng(1), self._table.design.standardise(frame)
         for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
             draws, last = [], None
-            for mean, covariance in self._conditionals(design[rows], numbers):
-                if covariance is not last:
-                    jitter = 1e-7 * covariance.max() + 1e-10 * self._fitted["units"]["noise"] ** 2
-                    factor = linalg.cholesky(covariance + jitter * np.eye(len(mean)), lower=True)
-                    last = covariance
+            for mean, matrix in self._conditionals(design[rows], numbers):
+                if matrix is not last:
+                    jitter = 1e-7 * matrix.max() + 1e-10 * self._fitted["units"]["noise"] ** 2
+                    factor = linalg.cholesky(matrix + jitter * np.eye(len(mean)), lower=True)
+                    last = matrix
                 draws.append(mean + factor @ rng.normal(size=len(mean)))
             yield rows, normal(np.array(draws), self._values("noise", numbers)[:, None])
 
@@ -116,7 +115,7 @@ class GPFit(SmoothFit):
             design = self._table.design.standardise(frame)
             for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
                 each = np.array(
-                    [(x, np.diag(y)) for x, y in self._conditionals(design[rows], numbers)]
+                    [(x, np.diag(y).copy()) for x, y in self._conditionals(design[rows], numbers)]
                 )
                 parts.append(
                     np.c_[each[:, 0].mean(axis=0), each[:, 0].var(axis=0) + each[:, 1].mean(axis=0)]

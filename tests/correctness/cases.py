@@ -345,7 +345,7 @@ CASES |= {
     "MultinomialRegression": regression(
         px.models.MultinomialRegression("kind ~ x", **RANDOM),
         regressions.glm_joint,
-        (glm, "by_group", doubled),
+        (glm, "evidence", doubled),
     ),
     "DPErrorRegression": regression(
         px.models.DPErrorRegression(
@@ -377,7 +377,7 @@ CASES |= {
     "GPRegression": regression(
         px.models.GPRegression("y ~ x", length_scale=SPREAD, **SMOOTH),
         regressions.smooth_joint,
-        (smooth, "kernel", doubled),
+        (smooth, "covariance", doubled),
     ),
 }
 CASES["LDA, collapsed"] = CASES["LDA"]._replace(

@@ -59,7 +59,14 @@ def glm_joint(model):
         state = glm.State(
             point._replace(gradient=point.position), prior.start._replace(step=0.7), near
         )
-        small = glm.observe(run_sweeps(glm.sweep, key, state, fresh, prior), fresh, prior).small
+        keys = jax.random.split(key, 3)
+        swept = run_sweeps(glm.sweep, keys[0], state, fresh, prior).point.position
+        # A Hamiltonian step would hide a wrong Pólya-Gamma step before it, so one often comes last.
+        values = glm.draw_coefficients(
+            keys[1], glm.unpack(swept, near, fresh, prior)[0], fresh, prior
+        )
+        last = jnp.where(jax.random.bernoulli(keys[2]), swept, glm.pack(values, near, prior))
+        small = glm.observe(state._replace(point=point._replace(position=last)), fresh, prior).small
         if near is not None:
             small["group_scores"] = small["intercepts"] / small["group_scale"][:, None]
         return small

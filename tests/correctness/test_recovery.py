@@ -10,6 +10,7 @@ CORRELATED = np.eye(5)
 CORRELATED[[0, 1], [1, 0]], CORRELATED[[2, 3], [3, 2]] = 0.7, -0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covariance", [CORRELATED, np.eye(5)], ids=["negative", "none"])
 def test_planted_covariance_is_recovered(covariance):
     centring = np.eye(5) - 1 / 5

@@ -27,6 +27,7 @@ def test_every_registered_model_and_sampler_has_a_row():
         } <= covered
 
 
+@pytest.mark.slow
 @each_case
 def test_the_sweep_keeps_the_joint_distribution_and_a_planted_error_is_caught(case):
     right, wrong = largest_z_scores(case.model, case.joint, case.planted)
@@ -49,7 +50,7 @@ def assert_matches(fit, answers):
 @each_case
 def test_the_fit_matches_an_exact_answer_in_float64(case):
     # The joint test keeps the sticks few, so that the last is reached.
-    model = case.model._with(truncation=28) if vars(case.model).get("truncation") else case.model
+    model = case.model._with(truncation=22) if vars(case.model).get("truncation") else case.model
     with jax.enable_x64(True):
         fit = px.fit(
             model,

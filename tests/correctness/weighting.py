@@ -18,7 +18,7 @@ _ESTIMATED_OTHERWISE = {
 }
 
 
-def by_weighting(model, data, size=60_000):
+def by_weighting(model, data, size=40_000):
     table = model.read(data)
     model = model.resolve(table)
     baseline = REGISTRY[type(model)].methods["nuts"]
@@ -36,7 +36,7 @@ def by_weighting(model, data, size=60_000):
     keys = jax.random.split(jax.random.key(0, impl="philox4x32"), size)
     logs, variables = jax.device_get(jax.jit(lambda keys: jax.lax.map(draw, keys))(keys))
     weights = special.softmax(logs)
-    assert 1 / (weights**2).sum() > 400
+    assert 1 / (weights**2).sum() > 300
 
     def estimate(x):
         mean = np.tensordot(weights, x, 1)

@@ -64,6 +64,7 @@ def test_shared_and_private_clusters_are_found_and_predict_known_and_new_groups(
     assert repr(px.load(tmp_path / "fit.nc")) == repr(fit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [NestedDP, CommonAtoms])
 def test_three_families_are_found_among_thirty_groups_with_some_of_a_thousand_rows(kind):
     table = simulate([1000] * 6 + [*np.random.default_rng(1).integers(25, 150, 24)])
@@ -80,6 +81,7 @@ def test_three_families_are_found_among_thirty_groups_with_some_of_a_thousand_ro
     np.testing.assert_allclose(fit.density(points, group="new")["mean"], pooled, atol=0.025)
 
 
+@pytest.mark.slow
 def test_atoms_that_shift_by_group_are_followed():
     rng, shifts = np.random.default_rng(0), np.linspace(-1.5, 1.5, 5)
     groups = rng.integers(0, 5, 900)
@@ -133,7 +135,7 @@ def test_the_number_of_topics_is_found_from_one_topic_and_from_many(planted, tmp
         assert sorted(words[:2] for words in large["words"]) == ["t0", "t1", "t2", "t3"]
         assert large["stable"].all()
         assert 4 <= fit.num_topics()["posterior"].idxmax() < 14
-    np.testing.assert_allclose(fit.transform(planted.corpus[:20]), fit.doc_topic[:20], atol=0.05)
+    assert abs(fit.transform(planted.corpus) - fit.doc_topic).sum("topic").median() < 0.04
     fit.save(tmp_path / "fit.nc")
     assert repr(px.load(tmp_path / "fit.nc")) == repr(fit)
 

@@ -2,6 +2,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpyro import distributions as dist
 from scipy import optimize, special, stats
 from sklearn import linear_model
@@ -20,6 +21,7 @@ from polyax.models import (
     from_spec,
     to_spec,
 )
+from polyax.results.observed import frame_from_variables, frame_to_variables
 
 RNG = np.random.default_rng(0)
 X, KIND = RNG.normal(size=400), RNG.choice(["a", "b"], 400)
@@ -55,7 +57,7 @@ def test_a_text_response_names_its_event_and_predicts(logistic, tmp_path):
     assert logistic.notes == []
     band = logistic.predict(TABLE[["kind", "x"]], prob=0.999)
     assert ((band["lower"] < special.expit(ODDS)) & (special.expit(ODDS) < band["upper"])).all()
-    assert logistic.posterior_predictive().mean() == pytest.approx(
+    assert (logistic.posterior_predictive() == "yes").mean() == pytest.approx(
         (TABLE["y"] == "yes").mean(), abs=0.01
     )
     first = special.expit(
@@ -137,12 +139,63 @@ def test_separation_and_collinear_columns_give_a_finite_posterior_and_a_note(tab
         (DPRandomEffects("x ~ y", group="kind", slopes="Y"), TABLE, "did you mean 'y'"),
         (GPRegression("x ~ kind"), TABLE, "more values than 0 and 1"),
         (DPErrorRegression("y ~ x"), TABLE.assign(y=1.0), "the same in every row"),
+        (
+            LogisticRegression("y ~ C(a):C(b)"),
+            TABLE.assign(a=np.arange(400), b=X),
+            "The limits are",
+        ),
+        (
+            LogisticRegression("y ~ x"),
+            TABLE.assign(x=pd.date_range("2020", periods=400)),
+            "holds dates",
+        ),
         (BasisRegression("x ~ y"), X, "needs a data frame"),
     ],
 )
 def test_bad_data_are_refused_by_column_and_row(model, table, message):
     with pytest.raises((TypeError, ValueError), match=message):
         px.fit(model, table)
+
+
+def test_a_prior_that_is_built_on_a_normal_is_not_taken_for_one():
+    with pytest.raises(TypeError, match="not LogNormal"):
+        LogisticRegression("y ~ x", coefficient_prior=dist.LogNormal().expand([2]))
+
+
+def test_narrow_and_nullable_columns_give_the_design_of_plain_ones():
+    table = TABLE.assign(age=np.arange(400) % 90, tiny=X * 1e-12)
+    model = LogisticRegression("y ~ I(age**2) + tiny + kind")
+    expected = model.read(table).design.matrix
+    for other in (table.astype({"age": "int8"}), table.convert_dtypes()):
+        stored = frame_from_variables(xr.Dataset(frame_to_variables(other, "row")))
+        for frame in (other, stored):
+            np.testing.assert_allclose(model.read(frame).design.matrix, expected)
+
+
+def test_dates_and_bins_are_the_same_levels_when_fitted_stored_and_new():
+    days = pd.Series(pd.date_range("2020", periods=400)).dt.date[np.arange(400) % 5].values
+    table = TABLE.assign(day=days, bin=pd.cut(X, 3), y=pd.qcut(ODDS, 2), other=b"\xff")
+    model = LogisticRegression("y ~ bin", group="day").resolve(table)
+    stored = model.read(frame_from_variables(xr.Dataset(frame_to_variables(table, "row"))))
+    assert from_spec(to_spec(model)) == model
+    assert (stored.groups.match(table) == np.arange(400) % 5).all()
+    np.testing.assert_allclose(stored.design.standardise(table), model.read(table).design.matrix)
+    assert (model.observed(table, stored) == (np.median(ODDS) < ODDS)).all()
+
+
+def test_a_fit_keeps_its_own_rows_and_predictions_keep_the_callers_index():
+    table = TABLE.copy()
+    fit = px.fit(LogisticRegression("y ~ x + kind"), table, **QUICK)
+    table.loc[0, "x"] = 99
+    assert fit.data["x"][0] == X[0]
+    assert list(fit.predict(pd.DataFrame({"kind": ["a", "b"], "x": 0}, [7, 3])).index) == [7, 3]
+
+
+def test_curves_seen_at_a_few_times_and_in_huge_units_have_a_basis_and_a_spec():
+    table = pd.DataFrame({"y": 1e14 * X, "t": [8, 10, 12, 14] * 100, "id": np.arange(400) // 4})
+    model = DPCurves("y ~ t", group="id").resolve(table)
+    assert np.linalg.matrix_rank(model.read(table).design.matrix) == 4
+    assert from_spec(to_spec(model)) == model
 
 
 def test_an_unseen_level_is_refused_by_column_and_rows(logistic):
@@ -210,9 +263,9 @@ def test_classes_are_named_and_their_probabilities_recovered(tmp_path):
     fit = px.fit(MultinomialRegression("y ~ x"), TABLE.assign(y=y), **QUICK)
     assert list(fit.classes) == ["mid", "high", "low"]
     assert_covers(fit, [[-1, 1], [-1, -1.5]])
-    peer = linear_model.LogisticRegression(C=1e6).fit(X[:, None], y)
+    peer = linear_model.LogisticRegression().fit(30 * X[:, None], y)
     np.testing.assert_allclose(
-        fit.predict_proba()[peer.classes_], peer.predict_proba(X[:, None]), atol=0.015
+        fit.predict_proba()[peer.classes_], peer.predict_proba(30 * X[:, None]), atol=0.015
     )
     assert fit.predict({"x": [3.0]})["mean"].idxmax() == (0, "high")
     assert (fit.posterior_predictive() == "mid").mean() == pytest.approx(

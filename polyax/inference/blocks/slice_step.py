@@ -21,8 +21,8 @@ _MAX_SHRINKS = 62
 
 def allowed(value: Values, prior: Distribution) -> Bool[Array, "*batch"]:
     """Say where a learnt value is in its prior's support, and in the range that floats can use."""
-    smallest = SMALLEST if value.dtype == jnp.float32 else SMALLEST**8
-    return prior.support(value) & (value >= smallest) & (value <= LARGEST)
+    power = 1 if value.dtype == jnp.float32 else 8
+    return prior.support(value) & (value >= SMALLEST**power) & (value <= LARGEST**power)
 
 
 def slice_positive(

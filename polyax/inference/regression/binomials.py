@@ -74,7 +74,7 @@ def laplace(
     x = (x - np.mean(offsets) * (np.arange(design.shape[1]) == 0)).ravel()
     value, slope, p = evaluate(x)
     for _ in range(50):
-        weights = [[trials * p[k] * ((j == k) - p[j]) for j in range(size)] for k in range(size)]
+        weights = ((trials * x * ((j == k) - p[j]) for j in range(size)) for k, x in enumerate(p))
         precision = own + np.block([[design.T * w @ design for w in row] for row in weights])
         move = linalg.cho_solve(linalg.cho_factor(precision), slope)
         if slope @ move < 0.01:

@@ -43,10 +43,15 @@ _HYPERPARAMETERS = ("dispersion", "group_scale")
 class Data(NamedTuple):
     """``group_sizes`` is there for its length, which must be known when compiling."""
 
-    design: Float[Array, "row term"]
+    columns: Float[Any, "term row"]
     outcomes: Outcomes
     groups: Any
     group_sizes: Any
+
+    @property
+    def design(self) -> Float[Array, "row term"]:
+        """It is stored the other way round, which the gradient reads without a copy."""
+        return self.columns.T
 
 
 class Prior(NamedTuple):
@@ -104,7 +109,7 @@ def prepare(model: GLM, table: RegressionTable, settings: Gibbs) -> tuple[Data, 
     )
     start = Reference(*fields)
     sizes = table.groups and np.bincount(table.groups.codes)
-    return Data(design, outcomes, given["groups"], sizes), Prior(
+    return Data(design.T.copy(), outcomes, given["groups"], sizes), Prior(
         own, {k: traced(x) for k, x in laws.items()}, start
     )
 
@@ -154,7 +159,9 @@ def pack(values: Parameters, near: Any, prior: Prior) -> Array:
 
 
 def _predictors(values: Parameters, data: Data) -> Predictors:
-    linear = product(values.coefficients, data.design.T)
+    beta = values.coefficients
+    # A product with a vector has a faster kernel.
+    linear = product(beta, data.columns) if len(beta) > 1 else product(beta[0], data.columns)[None]
     return linear if data.groups is None else linear + values.intercepts[:, data.groups]
 
 

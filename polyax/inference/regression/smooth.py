@@ -11,7 +11,8 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 from numpyro.distributions import ImproperUniform, constraints
 
-from polyax.data.regression_table import MAX_TERMS, RegressionTable
+from polyax.data.formula import MAX_TERMS
+from polyax.data.regression_table import RegressionTable
 from polyax.distributions.special import product
 from polyax.distributions.uniform import Key
 from polyax.inference.blocks.linear import Quadratic
@@ -19,7 +20,8 @@ from polyax.inference.blocks.slice_step import learn_positive
 from polyax.inference.driver import Chain, Run, run_chains
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
 from polyax.inference.settings import Gibbs
-from polyax.models.smooth import GPRegression, Smooth, kernel
+from polyax.models.regression import Regression
+from polyax.models.smooth import GPRegression, Smooth, covariance
 from polyax.priors.hyperparameters import is_learnt, starting_value
 
 
@@ -35,7 +37,7 @@ class Data(NamedTuple):
 class Prior(NamedTuple):
     model: Smooth
     coefficients: Quadratic
-    units: dict[str, Array]
+    units: dict[str, Any]
 
 
 class State(NamedTuple):
@@ -46,14 +48,16 @@ class State(NamedTuple):
 
 
 def prepare(model: Smooth, table: RegressionTable, settings: Gibbs) -> tuple[Data, Prior]:
-    given = model.arguments(table)
-    law, count = given["coefficient_prior"], np.array(float(len(table)))
-    own = Quadratic(*law.natural)
-    prior = Prior(model._with(coefficient_prior=None).as_argument(), own, given["units"])
-    if given["features"] is None:
-        return Data(given["inputs"], np.c_[given["design"], given["y"]], None, count), prior
-    rows = np.c_[given["design"], given["features"], given["y"]]
-    return Data(None, None, rows.T @ rows, count), prior
+    given, inputs = Regression.arguments(model, table), model.inputs(table, table.design.matrix)
+    own, count = Quadratic(*given["coefficient_prior"].natural), np.array(float(len(table)))
+    prior = Prior(
+        model._with(coefficient_prior=None).as_argument(), own, model.hyperparameter_units(table)
+    )
+    if vars(model).get("exact"):
+        return Data(inputs, np.c_[given["design"], given["y"]], None, count), prior
+    parts = (slice(start, start + 2**14) for start in range(0, len(table), 2**14))
+    blocks = (np.c_[given["design"][x], model.features(inputs[x]), given["y"][x]] for x in parts)
+    return Data(None, None, sum(rows.T @ rows for rows in blocks), count), prior
 
 
 def schedule(model: Smooth, table: RegressionTable) -> Schedule:
@@ -72,9 +76,7 @@ def conditional(hyperparameters: Variables, data: Data, prior: Prior) -> tuple[Q
     """Give the normal posterior of `State.linear`, and the log-likelihood without them."""
     values, terms = _standardised(hyperparameters, prior), len(prior.coefficients.pull)
     if data.moments is None:
-        matrix = kernel(data.inputs, data.inputs, values) + values["noise"] ** 2 * jnp.eye(
-            len(data.rows)
-        )
+        matrix = covariance(data.inputs, values)
         factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
         white = solve_triangular(factor, data.rows, lower=True)
         moments, log_scale = product(white.T, white), jnp.log(jnp.diagonal(factor)).sum()
@@ -178,9 +180,8 @@ def run(model: Smooth, table: RegressionTable, how: Run) -> tuple[Smooth, list[C
             )
         if not isinstance(model, GPRegression) or model.exact:
             return model, chains
-        lengths = np.array(
-            [x.draws.get("length_scale", model.length_scale) for x in chains], ndmin=2
-        )
+        fixed = np.ravel(0 if is_learnt(model.length_scale) else model.length_scale)[None]  # type: ignore[arg-type]
+        lengths = np.concatenate([x.draws.get("length_scale", fixed) for x in chains])
         needed = sines_needed(model, table, lengths)
         size = min(
             int(1.3 * needed), int((MAX_TERMS / 2) ** (1 / len(prior.units["length_scale"])) + 1e-9)

@@ -30,6 +30,7 @@ from polyax.inference.topics import common, lda, search
 from polyax.inference.topics.search import Concentrations, Guess
 from polyax.models import HDPTopics
 from polyax.models.hdp_topics import MAX_TOPICS
+from polyax.models.topics import MAX_CELLS
 from polyax.priors.hyperparameters import is_learnt, starting_value, traced
 
 # The search has room for at most this many topics.
@@ -204,7 +205,8 @@ def _search(tokens: Tokens, prior: Prior, how: Run, width: int) -> list[Guess]:
         how.report,
     )
     used = np.mean([chain.state.allocation.doc_topic.sum(axis=0) >= 20 for chain in chains])
-    if used < 0.95 or 2 * width > _WIDEST_SEARCH:
+    room = MAX_CELLS // 8 // max(len(tokens.lengths), tokens.num_words)
+    if used < 0.95 or 2 * width > min(_WIDEST_SEARCH, room):
         return [chain.state for chain in chains]
     how.restart()
     return _search(tokens, prior, how, 2 * width)
@@ -216,7 +218,7 @@ def run(model: HDPTopics, corpus: Corpus, how: Run) -> tuple[HDPTopics, list[Cha
     if initial > _WIDEST_SEARCH:
         raise ValueError(f"initial_clusters may be at most {_WIDEST_SEARCH:,}, not {initial:,}")
     width = max(initial, min(512, 2 ** round(math.log2(corpus.num_tokens + 100) / 2 - 0.7)))
-    tokens, prior = prepare(model._with(truncation=width), corpus, how.settings)
+    tokens, prior = prepare(model._with(truncation=width).resolve(corpus), corpus, how.settings)
     guesses: list[Any] = [None] * how.num_chains
     size = max(model.size, 3 * initial)
     if schedule.num_heuristic:
