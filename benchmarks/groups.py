@@ -145,51 +145,49 @@ def _against(scores: dict[str, pd.Series], data: str) -> Iterator[dict]:
         yield {"data": data, "model": name, "score": f"{table[name].mean():.4f}"} | shown
 
 
-def held_out(folder: Path) -> Iterator[dict]:
-    """The mean log predictive density of held-out rows, from two chains of 300 + 1,000 sweeps."""
+def _score(model: px.models.Model, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+    """Give held-out rows' log predictive densities, from two chains of 300 + 1,000 sweeps."""
     short = {"num_chains": 2, "num_warmup": 300, "num_samples": 500, "thinning": 2}
+    return px.fit(model, train, **short).log_predictive(test)
 
-    def score(model: px.models.Model, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
-        return px.fit(model, train, **short).log_predictive(test)
 
-    def separate(column: str, by: str, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
-        model = DPMixture(columns=[column])
-        return pd.concat([score(model, train[train[by] == key], x) for key, x in test.groupby(by)])
+def _separate(column: str, by: str, train: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+    model = DPMixture(columns=[column])
+    return pd.concat([_score(model, train[train[by] == key], x) for key, x in test.groupby(by)])
 
+
+def hospitals(folder: Path) -> Iterator[dict]:
+    """A third of each hospital's births are held out."""
     cpp = pd.read_csv(folder / "continuous" / "cpp.csv")
-    cpp["third"] = pd.qcut(cpp["dde"], 3, labels=False)
     train = cpp.groupby("hosp").sample(frac=2 / 3, random_state=0)
     halves, given = (train, cpp.drop(train.index)), {"group": "hosp", "columns": ["gest"]}
-    pooled = {"pooled": score(DPMixture(columns=["gest"]), *halves)}
-    kinds = {"GroupedMixture(4)": partial(GroupedMixture, 4)} | {
-        x.__name__: x for x in (HDPMixture, DependentDP, NestedDP, CommonAtoms)
-    }
-    scores = {name: score(kind(**given), *halves) for name, kind in kinds.items()}
-    yield from _against(
-        pooled | {"separate": separate("gest", "hosp", *halves)} | scores, "cpp, by hospital"
-    )
     scores = {
-        f"weights={x!r}": score(DensityRegression("gest ~ dde", weights=x), *halves)
-        for x in (None, "~ dde")
+        "pooled": _score(DPMixture(columns=["gest"]), *halves),
+        "separate": _separate("gest", "hosp", *halves),
     }
-    yield from _against(
-        pooled | {"separate": separate("gest", "third", *halves)} | scores, "cpp, against DDE"
-    )
+    for kind in (partial(GroupedMixture, 4), HDPMixture, DependentDP, NestedDP, CommonAtoms):
+        scores[type(kind(**given)).__name__] = _score(kind(**given), *halves)
+    yield from _against(scores, "cpp, by hospital")
 
-    cycle = pd.read_csv(folder / "continuous" / "mcycle.csv")[1:]
-    cycle["third"] = np.arange(132) // 44
-    folds = [(cycle.drop(cycle.index[k::4]), cycle[k::4]) for k in range(4)]
-    scorers = {
-        "pooled": partial(score, DPMixture(columns=["accel"])),
-        "separate": partial(separate, "accel", "third"),
-    }
-    scorers |= {
-        f"weights={x!r}": partial(score, DensityRegression("accel ~ times", weights=x))
-        for x in (None, "~ times")
-    }
-    yield from _against(
-        {name: pd.concat([f(*x) for x in folds]) for name, f in scorers.items()}, "mcycle"
-    )
+
+def covariates(folder: Path) -> Iterator[dict]:
+    """Cross-validation. The separate mixtures are for each third of the covariate's values."""
+    for name, y, x, count in [("cpp", "gest", "dde", 3), ("mcycle", "accel", "times", 4)]:
+        table = pd.read_csv(folder / "continuous" / f"{name}.csv").sort_values(x, kind="stable")
+        # Folds of one size share their compilations.
+        table = table[len(table) % (3 * count) :]
+        table = table.assign(third=np.arange(len(table)) * 3 // len(table))
+        folds = [(table.drop(table.index[k::count]), table[k::count]) for k in range(count)]
+        scorers = {
+            "pooled": partial(_score, DPMixture(columns=[y])),
+            "separate": partial(_separate, y, "third"),
+        }
+        for weights in (None, f"~ {x}"):
+            scorers[f"weights={weights!r}"] = partial(
+                _score, DensityRegression(f"{y} ~ {x}", weights=weights)
+            )
+        scores = {key: pd.concat([f(*fold) for fold in folds]) for key, f in scorers.items()}
+        yield from _against(scores, f"{name}, against {x}")
 
 
 def against_nuts() -> Iterator[dict]:

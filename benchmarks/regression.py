@@ -199,9 +199,11 @@ def values(folder: Path) -> Iterator[dict]:
             design, y = model.read(table).design.rows(table), table[model.response].to_numpy()
             fit = px.fit(model, table)
             loo = az.loo(fit.log_likelihood(), pointwise=True)
-            gain = np.asarray(
-                loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i
-            ) - _loo_of_normal_errors(design, y)
+            scores = np.array(loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i)
+            # Importance sampling flatters a model at its outliers, so those are really left out.
+            for i in (refitted := np.flatnonzero(loo.pareto_k > 0.7)):
+                scores[i] = px.fit(model, table.drop(i)).log_predictive(table.loc[[i]]).item()
+            gain = scores - _loo_of_normal_errors(design, y)
             kept = np.argsort(abs(y - fit.predict()["mean"].to_numpy()))[:-3]
             slopes = {
                 "DP": fit.summary()["mean"].to_numpy(),
@@ -212,7 +214,7 @@ def values(folder: Path) -> Iterator[dict]:
                 "data": name,
                 "errors": errors,
                 "LOO gain": f"{gain.sum():.1f} ± {gain.std() * len(y) ** 0.5:.1f}",
-                "largest Pareto k": float(loo.pareto_k.max()),
+                "refitted rows": len(refitted),
             } | {key: ", ".join(f"{x:.3g}" for x in each[1:]) for key, each in slopes.items()}
 
     found = px.fit(

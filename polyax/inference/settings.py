@@ -37,7 +37,7 @@ class Gibbs(Settings):
         How much work is done at once. By default it suits the device.
     initial_clusters
         For a mixture, how many clusters each chain starts with. By default it is all of a fixed
-        number, and half the truncation of a Dirichlet process.
+        number, and half the truncation of a Dirichlet process. For HDP topics, how many topics.
     """
 
     chunks: Chunks | None = None
