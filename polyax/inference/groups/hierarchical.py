@@ -11,18 +11,21 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array
 
+from polyax.components.base import sum_by_label
 from polyax.distributions.gamma import draw_log_gamma
 from polyax.distributions.special import log_rising
-from polyax.distributions.uniform import Key
+from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.concentration import draw_table_counts, expected_tables
+from polyax.inference.blocks.metropolis import accepts
 from polyax.inference.blocks.slice_step import learn_positive
-from polyax.inference.blocks.weights import Process
+from polyax.inference.blocks.weights import Process, walk
 from polyax.inference.groups import common
 from polyax.inference.mixtures import samplers
+from polyax.inference.mixtures.allocation import recount
 from polyax.inference.mixtures.layout import Data, Prior, State
 from polyax.inference.mixtures.methods import method
 from polyax.inference.mixtures.split_merge import Move, Verdict, draw_order
-from polyax.inference.sampler import Index, Observation, Sampler
+from polyax.inference.sampler import Index, Observation, Sampler, when
 from polyax.priors.hyperparameters import starting_value
 
 
@@ -35,6 +38,33 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
         tables=state.sizes,
         top_log_weights=top,
     )
+
+
+def swap_cells(key: Key, state: State, data: Data, prior: Prior) -> State:
+    """Offer each group to swap its rows at two atoms, given the atoms and λ.
+
+    Where two atoms are alike and each group has settled on one, single rows cross slowly.
+    """
+    keys, family, top = jax.random.split(key), state.family(prior), jnp.exp(state.top_log_weights)
+    uniforms = draw_uniform(keys[0], (2,))
+    first = walk(top, uniforms[0])
+    pair = jnp.array([first, walk(top.at[first].set(0), uniforms[1])])
+    scorer = family.scorer(jax.tree.map(lambda x: x[pair], state.atoms))
+    signs = 1 * (state.labels == pair[0]) - (state.labels == pair[1])
+
+    def add(number: Array, rows: Any, total: Array) -> Array:
+        gains = jnp.where(signs[number] != 0, signs[number] * jnp.diff(scorer(rows), axis=0)[0], 0)
+        return total + sum_by_label(gains.astype(float), data.groups[number], data.num_groups)
+
+    counts, shapes = (
+        state.group_counts(data)[:, pair].astype(float),
+        state.group_concentration * top[pair],
+    )
+    gains = (log_rising(shapes, counts[:, ::-1]) - log_rising(shapes, counts)).sum(axis=1)
+    swapped = accepts(keys[1], data.fold(add, gains, state.active)) & (counts.sum(axis=1) > 0)
+    labels = state.labels + swapped[data.groups] * signs * (pair[1] - pair[0])
+    new = state._replace(labels=labels.astype(state.labels.dtype))
+    return when(swapped.any(), lambda state: recount(state, data, family), new)
 
 
 def draw_tables(key: Key, state: State, data: Data, prior: Prior) -> State:
@@ -87,11 +117,12 @@ def draw_group_weights(key: Key, state: State, data: Data, prior: Prior) -> Stat
 
 def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
     """One scan of the direct-assignment sampler, with the weights drawn."""
-    keys = jax.random.split(key, 6)
+    keys = jax.random.split(key, 7)
+    state = swap_cells(keys[6], state, data, prior)
     state = draw_tables(keys[0], state, data, prior)
     state = samplers.move_partition(keys[1], state, data, prior, index, judge_tables)
     state = draw_group_weights(keys[2], state, data, prior)
-    return samplers.draw_atoms_and_labels(keys[3:], state, data, prior, index)
+    return samplers.draw_atoms_and_labels(keys[3:6], state, data, prior, index)
 
 
 def observe(state: State, data: Data, prior: Prior) -> Observation:

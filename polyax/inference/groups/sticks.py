@@ -45,7 +45,7 @@ def prepare(model: DensityRegression, table: Any, settings: Gibbs) -> tuple[Data
 
 
 def schedule(model: DensityRegression, table: Any) -> Schedule:
-    small = min(3, 500 / table.shape[0] + 0.5) if model.weights else 1
+    small = min(5, 5000 / table.shape[0] + 0.5) if model.weights else 1
     return methods.blocked_schedule(model, table, small, 10 * model.num_atoms)
 
 
