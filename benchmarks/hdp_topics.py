@@ -15,28 +15,29 @@ def race(folder: Path) -> Iterator[dict]:
     """One chain each. polyax's times include compilation, unless an earlier row has done it."""
     warnings.simplefilter("ignore", px.results.ConvergenceWarning)
     train, test = load(folder, "ap")
-    peer = Tomotopy("HDP", train, 2, seed=0)
-    seconds, (doc_topic, topic_word) = peer.train(300, workers=0), peer.counts()
-    live = topic_word.any(axis=1)
-    prior = peer.model.alpha * topic_word[live].sum(axis=1) / topic_word.sum()
-    # It gets the best of its own smoothing and a few others.
-    phi = smooth(topic_word[live], BETA)
-    score = min(perplexity(test, smooth(doc_topic[:, live], x), phi) for x in (prior, 0.01, 0.1))
-    yield {
-        "run": "tomotopy, 300 sweeps",
-        "seconds": seconds,
-        "topics": live.sum(),
-        "perplexity": score,
-    }
+    for start in (2, 100):
+        peer = Tomotopy("HDP", train, start, seed=0)
+        seconds, (doc_topic, topic_word) = peer.train(300, workers=0), peer.counts()
+        live = topic_word.any(axis=1)
+        prior = peer.model.alpha * topic_word[live].sum(axis=1) / topic_word.sum()
+        # It gets the best of its own smoothing and a few others.
+        phi = smooth(topic_word[live], BETA)
+        score = min(
+            perplexity(test, smooth(doc_topic[:, live], x), phi) for x in (prior, 0.01, 0.1)
+        )
+        name = f"tomotopy, 300 sweeps from {start} topics"
+        yield {"run": name, "seconds": seconds, "topics": live.sum(), "perplexity": score}
 
     def ours(name: str, model: px.models.Model, **options: object) -> dict:
         seconds, fit = timed(partial(px.fit, model, train, num_chains=1, **options))
         score = perplexity(test, fit.doc_topic.values, fit.topic_word.values)
         return {"run": name, "seconds": seconds, "topics": len(fit.topic_word), "perplexity": score}
 
-    model, brief = px.models.HDPTopics(), {"num_warmup": 15, "num_samples": 2}
-    yield ours("polyax, 15 + 2 sweeps", model, **brief)
-    yield ours("the same, once compiled", model, **brief)
+    model = px.models.HDPTopics()
+    for warmup, samples in [(20, 3), (48, 16)]:
+        brief = {"num_warmup": warmup, "num_samples": samples}
+        yield ours(f"polyax, {warmup} + {samples} sweeps", model, **brief)
+        yield ours("the same, once compiled", model, **brief)
     for start in (5, 200):
         yield (
             row := ours(

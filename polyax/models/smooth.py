@@ -31,6 +31,8 @@ Inputs = Float[np.ndarray, "row input"]
 
 # A Gaussian process is exact by default up to the first number of rows, and never past the second.
 EXACT_ROWS, MAX_EXACT_ROWS = 250, 5000
+# This share of the amplitude joins its noise, so that noiseless data can be factorised.
+NOISE_FLOOR = 1e-5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,8 +163,8 @@ def kernel(first: Any, second: Any, values: dict[str, Any]) -> Float[Any, "first
 
 
 def covariance(inputs: Any, values: dict[str, Any]) -> Float[Any, "row row"]:
-    """Add the noise to `kernel`, with a floor that lets noiseless data be factorised."""
-    noise = values["noise"] ** 2 + 1e-10 * values["amplitude"] ** 2
+    """Give the covariance of the responses at some inputs."""
+    noise = values["noise"] ** 2 + (NOISE_FLOOR * values["amplitude"]) ** 2
     return kernel(inputs, inputs, values) + noise * np.eye(len(inputs))
 
 

@@ -11,7 +11,7 @@ from scipy import linalg
 
 from polyax.data.regression_table import RegressionTable
 from polyax.inference.regression.smooth import sines_needed
-from polyax.models.smooth import covariance, kernel
+from polyax.models.smooth import NOISE_FLOOR, covariance, kernel
 from polyax.results.diagnostics import ConvergenceWarning
 from polyax.results.laws import Law, normal
 from polyax.results.predictions import Numbers, blocks_of_rows
@@ -89,6 +89,8 @@ class GPFit(SmoothFit):
         if not self.model.exact:
             yield from super()._laws(frame, numbers)
             return
+        floor = NOISE_FLOOR * self._values("amplitude", numbers)
+        noise = np.hypot(self._values("noise", numbers), floor)
         rng, design = np.random.default_rng(1), self._table.design.standardise(frame)
         for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
             draws, last = [], None
@@ -98,7 +100,7 @@ class GPFit(SmoothFit):
                     factor = linalg.cholesky(matrix + jitter * np.eye(len(mean)), lower=True)
                     last = matrix
                 draws.append(mean + factor @ rng.normal(size=len(mean)))
-            yield rows, normal(np.array(draws), self._values("noise", numbers)[:, None])
+            yield rows, normal(np.array(draws), noise[:, None])
 
     def _enough(self, frame: pd.DataFrame) -> Numbers:
         """Each draw of an exact process's hyperparameters costs a factorisation, so serves ten."""

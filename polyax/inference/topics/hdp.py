@@ -66,7 +66,7 @@ def prepare(model: HDPTopics, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, 
 
 def _start(key: Key, tokens: Tokens, prior: Prior) -> Guess:
     """Empty topics get the same concentration as the others, so that a search can fill them."""
-    alpha = jnp.full(tokens.num_topics, min(0.1, 20 / tokens.num_topics), float)
+    alpha = jnp.full(tokens.num_topics, 0.1, float)
     allocation = random_allocation(key, tokens, prior.initial)
     return Guess(allocation, alpha, starting_value(prior.word, 0.01))
 
@@ -205,8 +205,9 @@ def _search(tokens: Tokens, prior: Prior, how: Run, width: int) -> list[Guess]:
         how.report,
     )
     used = np.mean([chain.state.allocation.doc_topic.sum(axis=0) >= 20 for chain in chains])
+    # A short search has not had the time to empty the topics that it does not need.
     room = MAX_CELLS // 8 // max(len(tokens.lengths), tokens.num_words)
-    if used < 0.95 or 2 * width > min(_WIDEST_SEARCH, room):
+    if used < 0.95 or 2 * width > min(_WIDEST_SEARCH, room, length**2 // 14):
         return [chain.state for chain in chains]
     how.restart()
     return _search(tokens, prior, how, 2 * width)
@@ -217,7 +218,9 @@ def run(model: HDPTopics, corpus: Corpus, how: Run) -> tuple[HDPTopics, list[Cha
     initial, schedule = how.settings.initial_clusters or 0, how.schedule
     if initial > _WIDEST_SEARCH:
         raise ValueError(f"initial_clusters may be at most {_WIDEST_SEARCH:,}, not {initial:,}")
-    width = max(initial, min(512, 2 ** round(math.log2(corpus.num_tokens + 100) / 2 - 0.7)))
+    # A short search could not tell many topics apart.
+    width = min(512, math.sqrt(corpus.num_tokens + 100) / 1.6, 16 + 3 * schedule.num_heuristic)
+    width = max(initial, 2 ** round(math.log2(width)))
     tokens, prior = prepare(model._with(truncation=width).resolve(corpus), corpus, how.settings)
     guesses: list[Any] = [None] * how.num_chains
     size = max(model.size, 3 * initial)
