@@ -130,7 +130,7 @@ class Regression(Model):
                 "coefficient_prior needs a finite loc, and a finite and positive scale"
             )
         matrix, shift = self.conversion(table)
-        factor = np.linalg.qr(linalg.solve_triangular(matrix, root).T, "r").T
+        factor = linalg.qr(linalg.solve_triangular(matrix, root).T, mode="r")[0].T
         loc = linalg.solve_triangular(matrix, np.asarray(law.loc, float) - shift)
         return CoefficientPrior(loc, factor * np.sign(np.diag(factor)))
 
