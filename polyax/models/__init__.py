@@ -5,7 +5,8 @@ from polyax.models.ctm import CTM
 from polyax.models.density_regression import DensityRegression
 from polyax.models.dirichlet_multinomial import DMCounts, DMRegression
 from polyax.models.dp_distribution import DPDistribution
-from polyax.models.dp_regression import DPCurves, DPErrorRegression, DPRandomEffects
+from polyax.models.dp_effects import DPCurves, DPRandomEffects
+from polyax.models.dp_errors import DPErrorRegression
 from polyax.models.glm import LogisticRegression, MultinomialRegression, NegativeBinomialRegression
 from polyax.models.grouped import CommonAtoms, DependentDP, GroupedMixture, HDPMixture, NestedDP
 from polyax.models.hdp_topics import HDPTopics

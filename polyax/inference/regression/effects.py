@@ -27,7 +27,7 @@ from polyax.inference.mixtures.allocation import recount
 from polyax.inference.mixtures.layout import Data, Prior, State
 from polyax.inference.sampler import Index, Observation, Sampler, Schedule
 from polyax.inference.settings import Gibbs
-from polyax.models.dp_regression import GroupEffects
+from polyax.models.dp_effects import GroupEffects
 from polyax.priors.hyperparameters import is_learnt, starting_value, traced
 
 

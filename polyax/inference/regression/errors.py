@@ -18,7 +18,7 @@ from polyax.inference.mixtures.layout import Data, Prior, State, like_rows
 from polyax.inference.sampler import Index, Observation, Sampler, Schedule
 from polyax.inference.settings import Gibbs
 from polyax.models import DPErrorRegression, DPMixture
-from polyax.models.dp_regression import median_fit
+from polyax.models.dp_errors import median_fit
 
 
 def prepare(
