@@ -32,6 +32,7 @@ def test_seeds_and_chains_give_different_draws(fitted):
 
 def test_other_priors_lengths_seeds_and_words_compile_nothing(fitted, planted):
     model = type(fitted.model)(4, word_concentration=dist.Gamma(3, 7))
+    refit(fitted, **SHORT)
     with count_compilations() as compilations:
         px.fit(model, planted.corpus.counts[:, ::-1], seed=5, num_chains=2, thinning=3, **SHORT)
         assert not compilations

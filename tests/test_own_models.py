@@ -23,14 +23,14 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_logistic_example_finds_its_coefficients_and_their_scale():
-    found = runpy.run_path(ROOT / "examples" / "own_logistic_model.py")
+    found = runpy.run_path(f"{ROOT}/examples/own_logistic_model.py")
     draws = found["mcmc"].get_samples()
     for name, truth in [("beta", found["truth"]), ("scale", 0.5), ("intercept", -1)]:
         assert (abs(draws[name].mean(axis=0) - truth) < 3.5 * draws[name].std(axis=0)).all()
 
 
 def test_the_mixture_example_finds_its_weights_and_its_tails():
-    found = runpy.run_path(ROOT / "examples" / "own_mixture_model.py")
+    found = runpy.run_path(f"{ROOT}/examples/own_mixture_model.py")
     assert found["below"].mean() == pytest.approx((found["y"] < 0).mean(), abs=0.03)
     assert 2 < np.median(found["draws"]["df"]) < 7
 

@@ -11,7 +11,9 @@ from tests.correctness.joint import largest_z_scores
 from tests.correctness.weighting import by_weighting
 from tests.standard_errors import LIMIT, mean_and_error
 
-each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+each_case = pytest.mark.parametrize(
+    "case", [pytest.param(case, id=name, marks=pytest.mark.slow) for name, case in CASES.items()]
+)
 
 
 def test_every_registered_model_and_sampler_has_a_row():
@@ -27,7 +29,6 @@ def test_every_registered_model_and_sampler_has_a_row():
         } <= covered
 
 
-@pytest.mark.slow
 @each_case
 def test_the_sweep_keeps_the_joint_distribution_and_a_planted_error_is_caught(case):
     right, wrong = largest_z_scores(case.model, case.joint, case.planted)

@@ -47,6 +47,7 @@ def fit():
 
 
 def test_planted_clusters_are_found_from_one_cluster_and_from_fifty(fit):
+    px.fit(MODEL, TABLE, num_chains=1, num_warmup=0, num_samples=1)
     with count_compilations() as compilations:
         other = px.fit(
             MODEL,
