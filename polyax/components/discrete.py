@@ -56,10 +56,7 @@ class Poisson(_Columns):
 
     def read(self, data: Any, columns: Sequence | None, others: Collection[str]) -> NumberTable:
         table = super().read(data, columns, others)
-        table.require(
-            (table.values >= 0) & (table.values % 1 == 0),
-            "a count must be a whole number from 0 up",
-        )
+        table.require_counts()
         return table
 
     def resolve(self, table: NumberTable) -> Self:

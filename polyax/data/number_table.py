@@ -29,6 +29,10 @@ class NumberTable(NamedTuple):
     def take(self, rows: Any) -> "NumberTable":
         return NumberTable(self.values[rows], self.columns, self.covariates.iloc[rows])
 
+    def require_counts(self) -> None:
+        whole = (self.values >= 0) & (self.values % 1 == 0)
+        self.require(whole, "a count must be a whole number from 0 up")
+
     def require(self, good: Bool[np.ndarray, "row column"], fault: str) -> None:
         """Refuse the first cell that is not good, by its row and column."""
         if not good.all():

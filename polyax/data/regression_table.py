@@ -38,6 +38,5 @@ def read_numbers(frame: pd.DataFrame, column: str) -> Float[np.ndarray, " row"]:
 
 def read_counts(frame: pd.DataFrame, column: str) -> Float[np.ndarray, " row"]:
     table = as_number_table(frame, [column])
-    whole = (table.values >= 0) & (table.values % 1 == 0)
-    table.require(whole, "a count must be a whole number from 0 up")
+    table.require_counts()
     return table.values[:, 0]

@@ -156,13 +156,13 @@ def _after_warm_up(model: Mixture, data: Data, chains: list[Chain]) -> Mixture:
 
 def _after_sampling(model: Mixture, data: Data, chains: list[Chain]) -> Mixture:
     """Double a truncation that binds."""
-    draws = {name: np.concatenate([c.draws[name] for c in chains]) for name in chains[0].draws}
-    used = draws["sizes"].reshape(len(draws["sizes"]), -1, data.depth) > 0
+    sizes = np.concatenate([chain.draws["sizes"] for chain in chains])
+    used = sizes.reshape(len(sizes), -1, data.depth) > 0
     crowded = used[..., -1].any(axis=1) if data.ordered else used.all(axis=(1, 2))
     if crowded.mean() > MOST_CROWDED:
         return _doubled(model, "truncation")
     most = vars(model).get("group_truncation")
-    if most and (draws["num_distributions"] >= most).mean() > MOST_CROWDED:
+    if most and np.mean([c.draws["num_distributions"] >= most for c in chains]) > MOST_CROWDED:
         return _doubled(model, "group_truncation")
     return model
 
