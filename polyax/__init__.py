@@ -5,17 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polyax import components, data, distributions, inference, models, results
-    from polyax.api import fit, kernel, load
+    from polyax.api import choose_num_topics, compare, extend, fit, kernel, load
+    from polyax.results import plots
 
 __all__ = [
+    "choose_num_topics",
+    "compare",
     "components",
     "data",
     "distributions",
+    "extend",
     "fit",
     "inference",
     "kernel",
     "load",
     "models",
+    "plots",
     "results",
 ]
 
@@ -24,8 +29,10 @@ def __getattr__(name: str) -> Any:
     """Import on first use: JAX takes a second, and ``polyax --help`` does not need it."""
     if name == "__version__":
         return import_module("importlib.metadata").version("polyax")
-    if name in ("fit", "kernel", "load"):
+    if name in ("choose_num_topics", "compare", "extend", "fit", "kernel", "load"):
         return getattr(import_module("polyax.api"), name)
+    if name == "plots":
+        return import_module("polyax.results.plots")
     if name in __all__:
         return import_module(f"polyax.{name}")
     raise AttributeError(f"module 'polyax' has no attribute {name!r}")

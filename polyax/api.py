@@ -1,104 +1,75 @@
-"""The entry points, and the registry of which samplers and which kind of fit each model has."""
+"""The entry points."""
 
 import json
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, fields, replace
+from functools import cache, partial
 from importlib.metadata import version
+from numbers import Real
 from os import PathLike
-from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import pandas as pd
 from rich.console import Console
 from rich.progress import Progress
 
-from polyax import models, results
-from polyax.inference import MAP, NUTS, SVI, Collapsed, Gibbs, dp_distribution
-from polyax.inference.baselines import baselines
-from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
-from polyax.inference.driver import Run, run_chains
-from polyax.inference.groups import common_atoms, dependent, hierarchical, nested, sticks
+from polyax import results
+from polyax.data.digest import digest
+from polyax.data.holdout import hold_out
+from polyax.inference import memory, shards
+from polyax.inference.chain import Chain, Paused
 from polyax.inference.kernel import Kernel
-from polyax.inference.mixtures import methods as mixture_methods
-from polyax.inference.mixtures import samplers as mixture_samplers
-from polyax.inference.regression import effects, errors, glm, smooth
-from polyax.inference.sampler import Method, Schedule
-from polyax.inference.settings import Settings
-from polyax.inference.topics import collapsed, ctm, hdp, lda
+from polyax.inference.placement import CHAIN_METHODS, default_chain_method
+from polyax.inference.run import Run
+from polyax.inference.sampler import Schedule
+from polyax.inference.settings import Settings, as_settings
 from polyax.models import Model, from_spec
+from polyax.models.topics import FixedTopics
 from polyax.priors.hyperparameters import check_whole
 from polyax.priors.spec import check_names
+from polyax.registry import REGISTRY, Entry, entry_of
 from polyax.results import storage
+from polyax.results.checkpoints import CheckpointFolder, holding
+from polyax.results.comparison import compare
+from polyax.results.final_state import paused_chains
 
+__all__ = ["REGISTRY", "choose_num_topics", "compare", "extend", "fit", "kernel", "load"]
 
-class Entry(NamedTuple):
-    """A model's methods by name, the class of its results, and which method is the default."""
-
-    methods: Mapping[str, Method]
-    fit: type[results.Fit]
-    default: Callable[[Any, Any], str] = lambda model, data: "gibbs"
-
-
-def _with_baselines(module: ModuleType, **others: Method) -> dict[str, Method]:
-    return {"gibbs": module.GIBBS} | others | baselines(module.observe_sites)
-
-
-_MIXTURE = Entry(
-    mixture_methods.METHODS | baselines(mixture_samplers.observe_sites),
-    results.MixtureFit,
-    mixture_methods.default_method,
-)
-_HIERARCHICAL = Entry(_with_baselines(hierarchical), results.GroupedFit)
-_GLM = _with_baselines(glm)
-REGISTRY: dict[type[Model], Entry] = {
-    models.LDA: Entry(_with_baselines(lda, collapsed=collapsed.LDA_METHOD), results.LDAFit),
-    models.CTM: Entry(_with_baselines(ctm, collapsed=collapsed.CTM_METHOD), results.CTMFit),
-    models.HDPTopics: Entry(_with_baselines(hdp), results.HDPTopicsFit),
-    models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
-    models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
-    models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),
-    models.DPDistribution: Entry(_with_baselines(dp_distribution), results.DistributionFit),
-    models.FiniteMixture: _MIXTURE,
-    models.DPMixture: _MIXTURE,
-    models.NaiveBayes: _MIXTURE,
-    models.DMMixture: _MIXTURE,
-    models.GroupedMixture: _HIERARCHICAL,
-    models.HDPMixture: _HIERARCHICAL,
-    models.DependentDP: Entry(_with_baselines(dependent), results.GroupedFit),
-    models.NestedDP: Entry(_with_baselines(nested), results.NestedFit),
-    models.CommonAtoms: Entry(_with_baselines(common_atoms), results.NestedFit),
-    models.DensityRegression: Entry(_with_baselines(sticks), results.DensityRegressionFit),
-    models.LogisticRegression: Entry(_GLM, results.LogisticFit),
-    models.NegativeBinomialRegression: Entry(_GLM, results.NegativeBinomialFit),
-    models.MultinomialRegression: Entry(_GLM, results.MultinomialFit),
-    models.DPErrorRegression: Entry(_with_baselines(errors), results.DPErrorFit),
-    models.DPRandomEffects: Entry(_with_baselines(effects), results.EffectsFit),
-    models.DPCurves: Entry(_with_baselines(effects), results.CurvesFit),
-    models.BasisRegression: Entry(_with_baselines(smooth), results.SmoothFit),
-    models.GPRegression: Entry(_with_baselines(smooth), results.GPFit),
-}
-_SETTINGS = {settings.name: settings for settings in (Gibbs, Collapsed, NUTS, SVI, MAP)}
 _MAX_SWEEPS = 2_000_000_000
-
-
-def _entry(model: Any, method: Any = None) -> Entry:
-    if type(model) not in REGISTRY:
-        names = ", ".join(cls.__name__ for cls in REGISTRY)
-        raise TypeError(f"expected a model such as LDA(20), one of {names}; not {model!r:.80}")
-    entry, asked = (
-        REGISTRY[type(model)],
-        [] if method is None else [getattr(method, "name", method)],
-    )
-    check_names(asked, entry.methods, f"method for {type(model).__name__}")
-    return entry
+_version = cache(version)
 
 
 def _settings(entry: Entry, model: Model, data: Any, method: str | Settings | None) -> Settings:
-    method = entry.default(model, data) if method is None else method
-    return _SETTINGS[method]() if isinstance(method, str) else method
+    settings = as_settings(entry.default(model, data) if method is None else method)
+    if settings.num_devices > 1 and not entry.methods[settings.name].sampler.by_row:
+        raise ValueError(
+            "only the method 'gibbs' of a topic model or a mixture with one set of weights can use "
+            f"several devices, not {settings.name!r} of {type(model).__name__}"
+        )
+    shards.check_devices(settings.num_devices)
+    return settings
+
+
+def _platform(num_devices: int) -> dict[str, Any]:
+    """Describe what the layout of a chain's state depends on."""
+    return {
+        "dtype": jnp.result_type(float).name,
+        "device": jax.devices()[0].device_kind,
+        "shards": shards.held(num_devices),
+    }
+
+
+def _checked(schedule: Schedule) -> Schedule:
+    if schedule.num_sweeps > _MAX_SWEEPS:
+        raise ValueError(
+            f"a chain may run at most {_MAX_SWEEPS:,} sweeps, not {schedule.num_sweeps:,}"
+        )
+    return schedule
 
 
 def _schedule(default: Schedule, search: bool, **given: int | None) -> Schedule:
@@ -106,12 +77,69 @@ def _schedule(default: Schedule, search: bool, **given: int | None) -> Schedule:
     for name, value in chosen.items():
         check_whole(name, value, 1 if name in ("num_samples", "thinning") else 0)
     schedule = default._replace(**{name: int(value) for name, value in chosen.items()})
-    if schedule.num_sweeps > _MAX_SWEEPS:
-        raise ValueError(
-            f"a chain may run at most {_MAX_SWEEPS:,} sweeps, not {schedule.num_sweeps:,}"
-        )
     heuristic = schedule.num_warmup * default.num_heuristic // default.num_warmup
-    return schedule._replace(num_heuristic=heuristic if search else 0)
+    return _checked(schedule._replace(num_heuristic=heuristic if search else 0))
+
+
+def _in_order(chain: Chain, size: int, rows: int) -> Chain:
+    """Gather the documents' proportions from their shards."""
+
+    def gathered(arrays: dict, axis: int) -> dict:
+        cut = {"doc_topic"} & set(arrays) if size > 1 else ()
+        return arrays | {name: shards.in_order(arrays[name], size, axis, rows) for name in cut}
+
+    return chain._replace(means=gathered(chain.means, 0), snapshots=gathered(chain.snapshots, 1))
+
+
+def _run(
+    model: Model,
+    data: Any,
+    settings: Settings,
+    schedule: Schedule,
+    record: dict[str, Any],
+    progress_bar: bool,
+    checkpoint: tuple[str | PathLike[str] | None, float],
+    starts: Sequence[dict] = (),
+    earlier: Sequence[Paused] = (),
+) -> Any:
+    """Run the chains that ``record`` describes, and make them into a fit."""
+    entry, num_chains, size = entry_of(model), record["num_chains"], settings.num_devices
+    sampler, prepare, _, run, x64 = entry.methods[settings.name]
+    record = record | {"method": settings.name, **asdict(settings), **schedule._asdict()}
+    record |= _platform(size) | {
+        "versions": {package: _version(package) for package in ("polyax", "jax", "numpyro")}
+    }
+    (root, seconds), console = checkpoint, Console(stderr=True)
+    if not (isinstance(seconds, Real) and float(seconds) >= 0):
+        raise ValueError(f"checkpoint_seconds must be a number from 0 up, not {seconds!r}")
+    shown = progress_bar and (console.is_terminal or console.is_jupyter)
+    memory.make_room_to_compile()
+    with ExitStack() as stack:
+        folder = None
+        if root is not None:
+            folder = CheckpointFolder(Path(root), [model, record, starts], seconds, size)
+            stack.enter_context(holding(folder.path))
+        bar = stack.enter_context(Progress(console=console, transient=True, disable=not shown))
+        sweeps = schedule.num_sweeps - (int(earlier[0]["sweep"]) if earlier else 0)
+        title = f"{type(model).__name__}, {num_chains} × {sweeps} sweeps"
+        task = bar.add_task(title, total=num_chains * sweeps)
+        progress = partial(bar.advance, task), partial(bar.reset, task)
+        where = record["chain_method"], folder, starts, earlier
+        how = Run(settings, schedule, num_chains, record["seed"], *progress, *where)
+        if run is None:
+            arrays, prior = prepare(model, data, settings)
+            with jax.enable_x64(x64 or jax.enable_x64.value):
+                chains = how.chains(sampler, arrays, [prior] * num_chains)
+        else:
+            model, chains = run(model, data, how)
+
+    ordered = [_in_order(chain, size, data.shape[0]) for chain in chains] if size > 1 else chains
+    record |= how.schedule._asdict()
+    result = entry.fit.from_chains(model, data, ordered, how.schedule, record)
+    result.keep_final_state(chains)
+    for problem in result.problems():
+        warnings.warn(problem, stacklevel=3)
+    return result
 
 
 def fit(
@@ -125,9 +153,12 @@ def fit(
     thinning: int | None = None,
     init: Literal["search", "random"] | results.Fit = "search",
     seed: int = 0,
+    chain_method: Literal["parallel", "sequential", "vectorized"] | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    checkpoint_seconds: float = 60,
     progress_bar: bool = True,
 ) -> Any:
-    """Draw from a model's posterior, with as many chains at a time as there are cores.
+    """Draw from a model's posterior, on a GPU if JAX has one.
 
     Parameters
     ----------
@@ -139,6 +170,8 @@ def fit(
     method
         ``"gibbs"``, ``"collapsed"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from
         `polyax.inference`.
+    num_chains
+        How many chains to run, each from its own start.
     num_warmup, num_samples, thinning
         Each chain runs ``num_warmup`` sweeps, then keeps ``num_samples`` draws, ``thinning``
         sweeps apart. The defaults depend only on the model and the size of the data.
@@ -148,6 +181,14 @@ def fit(
         and MAP can also start from the last draws of a mixture's fit.
     seed
         The same seed, device and versions give the same draws.
+    chain_method
+        ``"parallel"`` runs as many chains at a time as there are cores, and is the default on a
+        CPU. ``"vectorized"`` runs all as one batch, and is the default on a GPU. ``"sequential"``
+        needs the least memory.
+    checkpoint
+        A folder to save the chains in. If the fit is interrupted, the same call goes on from there.
+    checkpoint_seconds
+        How often the chains are saved.
     progress_bar
         Show progress and the time left, in a terminal or a notebook.
 
@@ -164,7 +205,7 @@ def fit(
     >>> sorted(sorted(words) for words in result.top_words(2).values.tolist())
     [['army', 'war'], ['debt', 'tax']]
     """
-    entry = _entry(model, method)
+    entry = entry_of(model, method)
     earlier = init if isinstance(init, results.Fit) else None
     if earlier is None:
         check_names([init], ["search", "random"], "init")
@@ -172,8 +213,10 @@ def fit(
         raise ValueError("only 'nuts', 'svi' and 'map' can start from a fit")
     check_whole("num_chains", num_chains, 1)
     check_whole("seed", seed, 0)
+    chain_method = chain_method or default_chain_method()
+    check_names([chain_method], CHAIN_METHODS, "chain_method")
 
-    data = model.read(data)
+    data = model.read(model.respell(data))
     model = model.resolve(data)
     if earlier is not None and earlier.model not in (
         model,
@@ -182,7 +225,7 @@ def fit(
         raise ValueError(f"init must be a fit of the same model, not of {earlier.model}")
     model = model if earlier is None else earlier.model
     settings = _settings(entry, model, data, method)
-    sampler, prepare, default_schedule, run, x64 = entry.methods[settings.name]
+    sampler, _, default_schedule, *_ = entry.methods[settings.name]
     schedule = _schedule(
         default_schedule(model, data),
         init == "search",
@@ -191,35 +234,56 @@ def fit(
         thinning=thinning,
         num_snapshots=settings.num_snapshots if sampler.snapshot else 0,
     )
-    record = {"method": settings.name, **asdict(settings), **schedule._asdict()} | {
+    record = {
         "num_chains": int(num_chains),
         "init": "fit" if earlier else init,
         "seed": int(seed),
-        "dtype": jnp.result_type(float).name,
-        "device": jax.devices()[0].device_kind,
-        "versions": {package: version(package) for package in ("polyax", "jax", "numpyro")},
+        "chain_method": chain_method,
+        "data_hash": digest(data),
     }
+    starts, saving = earlier.starting_sites() if earlier else (), (checkpoint, checkpoint_seconds)
+    return _run(model, data, settings, schedule, record, progress_bar, saving, starts)
 
-    console = Console(stderr=True)
-    shown = progress_bar and (console.is_terminal or console.is_jupyter)
-    with Progress(console=console, transient=True, disable=not shown) as bar:
-        title = f"{type(model).__name__}, {num_chains} × {schedule.num_sweeps} sweeps"
-        task = bar.add_task(title, total=num_chains * schedule.num_sweeps)
-        report, starts = partial(bar.advance, task), earlier.starting_sites() if earlier else ()
-        if run is None:
-            arrays, prior = prepare(model, data, settings)
-            with jax.enable_x64(x64 or jax.enable_x64.value):
-                chains = run_chains(sampler, arrays, [prior] * num_chains, schedule, seed, report)
-        else:
-            how = Run(
-                settings, schedule, num_chains, seed, report, partial(bar.reset, task), starts
-            )
-            model, chains = run(model, data, how)
 
-    result = entry.fit.from_chains(model, data, chains, schedule, record)
-    for problem in result.problems():
-        warnings.warn(problem, stacklevel=2)
-    return result
+def obstacle_to_extending(fit: results.Fit) -> str | None:
+    old = fit.settings
+    if old["method"] == "map":
+        return "a mode has no draws to add to. Fit again with a longer num_warmup"
+    for name, value in _platform(old.get("num_devices", 1)).items():
+        if old[name] != value:
+            return f"the chains ran with {name} {old[name]!r}, and cannot go on with {value!r}"
+    return None
+
+
+def extend(
+    fit: results.Fit,
+    num_samples: int,
+    *,
+    checkpoint: str | PathLike[str] | None = None,
+    checkpoint_seconds: float = 60,
+    progress_bar: bool = True,
+) -> Any:
+    """Give a new fit whose chains have ``num_samples`` more draws each.
+
+    They are the draws that a longer run would have made, and the snapshots are among the new ones.
+    The other options are those of `fit`.
+    """
+    check_whole("num_samples", num_samples, 1)
+    old, model = fit.settings, fit.model
+    if obstacle := obstacle_to_extending(fit):
+        raise ValueError(obstacle)
+    kind = type(as_settings(old["method"]))
+    own = {each.name: old[each.name] for each in fields(kind)}
+    data = model.read(fit.data)  # type: ignore[attr-defined]
+    settings = _settings(entry_of(model), model, data, as_settings(own | {"name": old["method"]}))
+    schedule = Schedule(*(old[name] for name in Schedule._fields))
+    schedule = _checked(
+        schedule._replace(
+            num_samples=schedule.num_samples + int(num_samples), num_earlier=schedule.num_samples
+        )
+    )
+    saving, earlier = (checkpoint, checkpoint_seconds), paused_chains(fit.tree)
+    return _run(model, data, settings, schedule, old, progress_bar, saving, earlier=earlier)
 
 
 def kernel(model: Model, data: Any, *, method: str | Settings | None = None) -> Kernel:
@@ -238,7 +302,7 @@ def kernel(model: Model, data: Any, *, method: str | Settings | None = None) -> 
     >>> bool(mcmc.get_samples()["coefficients"][..., 1].mean() > 0.5)
     True
     """
-    entry, data = _entry(model, method), model.read(data)
+    entry, data = entry_of(model, method), model.read(model.respell(data))
     model = model.resolve(data)
     settings = _settings(entry, model, data, method)
     chosen = entry.methods[settings.name]
@@ -249,4 +313,38 @@ def kernel(model: Model, data: Any, *, method: str | Settings | None = None) -> 
 def load(path: str | PathLike[str]) -> Any:
     """Read a fit that `Fit.save` wrote. No code in the file is run."""
     tree = storage.read(path)
-    return _entry(from_spec(json.loads(tree.attrs["model"]))).fit(tree)
+    return entry_of(from_spec(json.loads(tree.attrs["model"]))).fit(tree)
+
+
+def choose_num_topics(
+    model: FixedTopics,
+    data: Any,
+    candidates: Sequence[int],
+    *,
+    holdout: float = 0.1,
+    **options: Any,
+) -> pd.DataFrame:
+    """Fit a topic model with each number of topics, and rank them on documents that are held out.
+
+    It gives the table of `compare`, with each fit's mean ``npmi`` and its number of ``stable``
+    topics. The score tends to favour more topics than are stable or readable, so weigh all three.
+    The options are those of `fit`.
+    """
+    if not isinstance(model, FixedTopics):
+        raise TypeError(f"expected a model with num_topics, such as LDA(20), not {model!r:.80}")
+    if not 0 < holdout < 1:
+        raise ValueError(f"holdout must lie between 0 and 1, not {holdout}")
+    each = {size: replace(model, num_topics=size) for size in candidates}
+    if len(each) < 2:
+        raise ValueError(f"candidates must hold two or more numbers of topics, not {candidates}")
+    fitted, held_out = hold_out(model.read(data), holdout)
+    fits = {size: fit(x, fitted, **options) for size, x in each.items()}
+    return (
+        compare(fits, held_out)
+        .assign(
+            npmi=pd.Series({size: x.coherence()["npmi"].mean() for size, x in fits.items()}),
+            stable=pd.Series({size: x.summary()["stable"].sum() for size, x in fits.items()}),
+        )
+        .drop(columns="model")
+        .rename_axis("num_topics")
+    )

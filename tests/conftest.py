@@ -1,19 +1,18 @@
-from pathlib import Path
-
 import jax
 import pytest
 
 import polyax as px
+from polyax.inference.memory import make_room_to_compile
 from tests.planted import planted_corpus
+
+# A second device, for the fits that are spread over two.
+jax.config.update("jax_num_cpu_devices", 2)
 
 
 @pytest.fixture(autouse=True)
 def _room_to_compile():
-    """Every compiled kernel holds memory maps, and XLA aborts at Linux's limit of 65,530."""
     yield
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
-        jax.clear_caches()
+    make_room_to_compile()
 
 
 @pytest.fixture(params=[False, True], ids=["float32", "float64"])

@@ -7,7 +7,7 @@ import pytest
 from numpyro import distributions as dist
 
 import polyax as px
-from polyax.inference import driver
+from polyax.inference import driver, placement
 from polyax.models import CTM, LDA
 from tests.compilations import count_compilations
 
@@ -21,7 +21,7 @@ def refit(fit, **changes):
 
 def test_draws_do_not_depend_on_threads_or_on_how_the_run_is_cut(fitted, monkeypatch):
     monkeypatch.setattr(driver, "SECONDS_PER_CALL", 0)
-    monkeypatch.setattr(driver, "_num_cores", lambda: 1)
+    monkeypatch.setattr(placement, "num_cores", lambda: 1)
     assert refit(fitted).tree.identical(fitted.tree)
 
 

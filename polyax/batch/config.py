@@ -1,53 +1,149 @@
-"""A job as a TOML file: a model, its data, and how to fit it."""
+"""A config: a TOML file with a model, its data, how to fit it, and what to sweep over."""
 
+import copy
+import hashlib
 import inspect
+import itertools
+import json
+import math
+import re
 import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from polyax import api
-from polyax.data import Corpus, load_example, read_corpus, read_table
+from polyax.batch import sources
+from polyax.inference.settings import as_settings
 from polyax.models import Model, from_spec
-from polyax.priors.spec import check_names
+from polyax.priors.spec import UnknownNameError, check_names
+from polyax.registry import REGISTRY, entry_of
+
+MAX_JOBS = 10_000
+# The command line keeps checkpoints in each job's folder.
+FIT_KEYS = [x for x in list(inspect.signature(api.fit).parameters)[2:] if x != "checkpoint"]
+_SWEEP_HOLDOUT = 0.1
 
 
 class Job(NamedTuple):
-    model: Model
-    data: Corpus | pd.DataFrame
-    options: dict[str, Any]
+    """One fit.
+
+    Attributes
+    ----------
+    name
+        Its folder within that of the results. It is empty if there is no sweep.
+    config, swept
+        Its three tables, and those of their values that the sweep set.
+    base
+        The folder that the config's paths are relative to.
+    """
+
+    name: str
+    config: dict[str, dict[str, Any]]
+    swept: dict[str, Any]
+    base: Path
+
+    def model(self) -> Model:
+        check_names(
+            [self.config["model"].get("name")], [x.__name__ for x in REGISTRY], "model name"
+        )
+        return from_spec(self.config["model"])
+
+    def options(self) -> dict[str, Any]:
+        options = self.config["fit"]
+        check_names(options, FIT_KEYS, "key in [fit]")
+        return options | {x: as_settings(options[x]) for x in {"method"} & set(options)}
 
 
-def _read_data(table: dict[str, Any], folder: Path) -> Corpus | pd.DataFrame:
-    check_names(table, ["example", "path", "vocabulary", "metadata", "format"], "key in [data]")
-    if list(table) == ["example"]:
-        return load_example(table["example"])
-    if "example" in table or "path" not in table:
-        raise ValueError("[data] needs either 'example' alone, or 'path'")
-    files = {key: folder / Path(x).expanduser() for key, x in table.items() if key != "format"}
-    if files["path"].suffix.lower() in (".csv", ".tsv"):
-        check_names(table, ["path"], "key in [data], for a table")
-        return read_table(files["path"])
-    metadata = read_table(files["metadata"]) if "metadata" in files else None
-    return read_corpus(
-        files["path"], files.get("vocabulary"), format=table.get("format"), metadata=metadata
+def _set(config: dict[str, Any], key: str, value: Any) -> None:
+    *tables, last = key.split(".")
+    if tables[:1] == ["sweep"]:
+        tables, last = ["sweep"], key.removeprefix("sweep.").strip("\"'")
+    for name in tables:
+        own = config.setdefault(name, {})
+        if name == "method" and isinstance(own, str):
+            own = config[name] = {"name": own}
+        if not isinstance(own, dict):
+            raise ValueError(f"cannot set {key!r}, because {name!r} is {own!r} and not a table")
+        config = own
+    config[last] = copy.deepcopy(value)
+
+
+def _axes(table: Any, prefix: str = "") -> dict[str, list]:
+    """Give each swept key its values. A key may be in quotes or not."""
+    if isinstance(table, list) and table and prefix:
+        return {prefix[:-1]: table}
+    if not isinstance(table, dict):
+        raise ValueError(f"in [sweep], {prefix[:-1]!r} needs a list of values, not {table!r}")
+    return {k: v for key, x in table.items() for k, v in _axes(x, f"{prefix}{key}.").items()}
+
+
+def _override(config: dict[str, Any], text: str) -> None:
+    """A value that is not TOML is text, so that it needs no quotes. It ends a sweep of its key."""
+    key, equals, value = (x.strip() for x in text.partition("="))
+    if not equals or "." not in key:
+        raise ValueError(f"--set takes table.key=value, such as fit.seed=1, not {text!r}")
+    with suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"x = {value}")["x"]
+    config["sweep"].pop(key, None)
+    _set(config, key, value)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+
+
+def _folder_name(swept: dict[str, Any]) -> str:
+    """Name a job by its values, so that it keeps its folder when the sweep grows."""
+    pairs = sorted((key.rpartition(".")[2], as_text(x)) for key, x in swept.items())
+    whole = ",".join(map("=".join, pairs))
+    name = re.sub(r"[^A-Za-z0-9_.,=-]+", "_", whole)[:80]
+    return name if name == whole else f"{name}-{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
+
+
+def _job(config: dict[str, Any], swept: dict[str, Any], base: Path) -> Job:
+    config = copy.deepcopy({"fit": {}} | config)
+    for key, value in sorted(swept.items()):
+        _set(config, key, value)
+    check_names(config, ["model", "data", "fit", "sweep"], "table")
+    for name in ("model", "data", "fit"):
+        if not isinstance(config.get(name), dict):
+            raise ValueError(f"the config needs a [{name}] table")
+    job = Job(_folder_name(swept), config, swept, base)
+    checks = (
+        job.options,
+        lambda: sources.check(config["data"]),
+        lambda: entry_of(job.model(), job.options().get("method")),
     )
+    for check in checks:
+        try:
+            check()
+        except (TypeError, ValueError) as error:
+            # A value that suits some jobs of a sweep and not others fails only those.
+            if isinstance(error, UnknownNameError) or not swept:
+                raise
+    if swept and config["model"]["name"] != "DPDistribution":
+        config["data"].setdefault("holdout", _SWEEP_HOLDOUT)
+    return job
 
 
-def read_job(path: Path) -> Job:
-    """Read a config and the data that it names. Paths in it are relative to it."""
+def read_jobs(path: Path, overrides: Sequence[str] = ()) -> list[Job]:
+    """Read a config and check its keys, but not its data. The last swept key varies fastest."""
     try:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        check_names(config, ["model", "data", "fit"], "table")
-        tables = {name: config.get(name, {}) for name in ("model", "data", "fit")}
-        for name, table in tables.items():
-            if not isinstance(table, dict) or (not table and name != "fit"):
-                raise ValueError(f"the config needs a [{name}] table")
-        check_names(tables["fit"], list(inspect.signature(api.fit).parameters)[2:], "key in [fit]")
-        check_names([tables["model"].get("name")], [c.__name__ for c in api.REGISTRY], "model name")
-        return Job(
-            from_spec(tables["model"]), _read_data(tables["data"], path.parent), tables["fit"]
-        )
+        config["sweep"] = _axes(config.get("sweep", {}))
+        for text in overrides:
+            _override(config, text)
+        axes = _axes(config.pop("sweep"))
+        if (count := math.prod(map(len, axes.values()))) > MAX_JOBS:
+            raise ValueError(f"a sweep may have at most {MAX_JOBS:,} jobs, not {count:,}")
+        jobs = [
+            _job(config, dict(zip(axes, values, strict=True)), path.parent)
+            for values in itertools.product(*axes.values())
+        ]
+        if len({job.name.casefold() for job in jobs}) < len(jobs):
+            raise ValueError("[sweep] lists a value twice")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from None
+    return jobs

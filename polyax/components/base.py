@@ -147,9 +147,7 @@ class Component(Record):
         return self.draw(key, statistics)
 
     def launch(self, key: Key, rows: Any, labels: Labels, size: int) -> Atoms:
-        """Give atoms that roughly suit the labelled rows, to start a chain or plan a split."""
-        if self.is_conjugate:
-            return self.estimate(key, self.summarise(rows, labels, size))
+        """Give atoms that roughly suit the labelled rows, to start a family with no `draw`."""
         return numpyro.handlers.seed(self.declare, key)(size, rows.shape[1], rows.given)
 
     def urn(self, statistics: Statistics, rows: Any) -> "Urn":

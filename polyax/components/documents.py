@@ -15,6 +15,8 @@ from polyax.distributions.special import log_rising
 
 Entries = Int[Array, " entry"]
 
+_BY_ENTRY = "rows", "columns", "counts", "cell", "earlier", "pair"
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -76,11 +78,31 @@ class Documents:
         ]
         return cls(*fields)
 
+    def shard(self, number: int, count: int) -> Self:
+        """On the host, give every so many rows. Empty rows and entries make all shards alike."""
+        if count == 1:
+            return self
+        real, size = np.asarray(self.rows)[: -self.piece], -(-self.shape[0] // count)
+        length = int(np.bincount(real % count, minlength=1).max()) + self.piece
+        own = np.flatnonzero(real % count == number)
+
+        def padded(values: Any, length: int) -> Any:
+            return np.pad(values, (0, length - len(values)))
+
+        entries = {name: padded(getattr(self, name)[own], length) for name in _BY_ENTRY}
+        return replace(
+            self,
+            **entries | {"rows": entries["rows"] // count},
+            starts=np.searchsorted(real[own] // count, np.arange(size + 1)).astype(np.int32),  # type: ignore[arg-type]
+            given=padded(self.given[number::count], size),
+            constant=padded(self.constant[number::count], size),
+            shape=(size, self.shape[1]),
+        )
+
     def take(self, start: Array, size: int) -> Self:
         """Give a run of the entries."""
-        names = "rows", "columns", "counts", "cell", "earlier", "pair"
         cut: dict[str, Any] = {
-            name: lax.dynamic_slice_in_dim(getattr(self, name), start, size) for name in names
+            name: lax.dynamic_slice_in_dim(getattr(self, name), start, size) for name in _BY_ENTRY
         }
         return replace(self, **cut)
 

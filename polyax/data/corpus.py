@@ -23,6 +23,8 @@ class Corpus:
         A word for each column. Without it, words go by their column numbers.
     metadata
         A row for each document. Its index names the documents in results.
+    tokeniser
+        How `from_texts` split the texts, so that a fit can split new ones alike.
 
     Examples
     --------
@@ -38,7 +40,10 @@ class Corpus:
         counts: Any,
         vocabulary: Iterable[str] | None = None,
         metadata: pd.DataFrame | None = None,
+        *,
+        tokeniser: dict[str, Any] | None = None,
     ) -> None:
+        self.tokeniser = tokeniser
         entries = matrix_entries(counts)
         num_documents, num_words = entries.shape
         self.vocabulary = None if vocabulary is None else tuple(map(str, vocabulary))
@@ -91,7 +96,9 @@ class Corpus:
     def __getitem__(self, rows: Any) -> "Corpus":
         """Select documents by position: a number, a slice, a list or a mask."""
         rows = np.atleast_1d(np.arange(len(self))[rows])
-        return Corpus(self.counts[rows], self.vocabulary, self.metadata.iloc[rows])
+        return Corpus(
+            self.counts[rows], self.vocabulary, self.metadata.iloc[rows], tokeniser=self.tokeniser
+        )
 
     def __repr__(self) -> str:
         return (
@@ -104,7 +111,9 @@ class Corpus:
             raise ValueError(f"fraction must lie between 0 and 1, not {fraction}")
         held_out = self.counts.copy()
         held_out.data = np.random.default_rng(seed).binomial(self.counts.data, fraction)
-        rest = Corpus(self.counts - held_out, self.vocabulary, self.metadata)
+        rest = Corpus(
+            self.counts - held_out, self.vocabulary, self.metadata, tokeniser=self.tokeniser
+        )
         return rest, Corpus(held_out, self.vocabulary, self.metadata)
 
     def with_words(self, words: pd.Index) -> "Corpus":
@@ -117,18 +126,3 @@ class Corpus:
             (np.ones_like(known), (known, target[known])), shape=(len(target), len(words))
         )
         return Corpus(self.counts @ moves, words, self.metadata)
-
-
-def as_corpus(data: Any) -> Corpus:
-    """Accept a `Corpus`, a sparse or dense matrix, or a data frame with a column for each word."""
-    if isinstance(data, Corpus):
-        return data
-    if not isinstance(data, pd.DataFrame):
-        return Corpus(data)
-    for name, dtype in data.dtypes.items():
-        if not pd.api.types.is_numeric_dtype(dtype):
-            raise TypeError(
-                f"column {name!r} holds {dtype}, not counts. Drop it or make it the index"
-            )
-    vocabulary = None if data.columns.equals(pd.RangeIndex(data.shape[1])) else data.columns
-    return Corpus(data.to_numpy(float, na_value=np.nan), vocabulary, data[[]])

@@ -10,10 +10,17 @@ from scipy import sparse
 
 from polyax.data.checks import MAX_TOKENS, check_counts, matrix_entries
 from polyax.data.corpus import Corpus
-from polyax.data.tables import describe_cell, numeric_columns, with_row_names
+from polyax.data.tables import (
+    check_no_named_totals,
+    check_no_totals,
+    describe_cell,
+    is_anndata,
+    numeric_columns,
+    with_row_names,
+)
 
 
-def _aligned(covariates: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+def aligned(covariates: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
     """Match rows by name. Rows that have only numbers, and other ones, go by position."""
     if covariates.index.equals(index):
         return covariates
@@ -50,7 +57,7 @@ class CountTable:
     ) -> None:
         if isinstance(counts, pd.DataFrame):
             categories = counts.columns if categories is None else categories
-            covariates = counts[[]] if covariates is None else _aligned(covariates, counts.index)
+            covariates = counts[[]] if covariates is None else aligned(covariates, counts.index)
             counts = counts.to_numpy(float, na_value=np.nan)
         entries = matrix_entries(counts)
         rows, size = entries.shape
@@ -64,7 +71,10 @@ class CountTable:
                 f"covariates and {len(names):,} category names"
             )
         if size < 2:
-            raise ValueError(f"counts need at least two categories, not only {names}")
+            raise ValueError(
+                f"counts need at least two categories, not only {names}. If there "
+                "is a row for each count, use read_counts(path, long=[...])"
+            )
         if self.categories.has_duplicates:
             raise ValueError(
                 f"two categories are named {self.categories[self.categories.duplicated()][0]!r}"
@@ -95,37 +105,37 @@ class CountTable:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __getitem__(self, rows: Any) -> "CountTable":
+        """Select rows by position: a number, a slice, a list or a mask."""
+        rows = np.atleast_1d(np.arange(len(self))[rows])
+        return CountTable(self.counts[rows], self.categories, self.covariates.iloc[rows])
+
     def __repr__(self) -> str:
         rows, size = self.shape
         total = self.totals.sum(dtype=np.int64)
         return f"CountTable({rows:,} rows, {size:,} categories, {total:,} counts)"
 
 
-def _check_no_totals(counts: pd.DataFrame) -> None:
-    """Refuse the totals that spreadsheets keep beside counts."""
-    values, hint = counts.to_numpy(float, na_value=np.nan), "Drop it, or name the columns of counts"
-    for table, kind, names in ((values, "column", counts.columns), (values.T, "row", counts.index)):
-        sums = table.sum(axis=1, keepdims=True)
-        same = np.flatnonzero((2 * table == sums).all(axis=0))
-        if len(same) == 1 and min(table.shape) >= 3 and sums.sum() >= 100:
-            fix = hint if kind == "column" else "Drop it"
-            raise ValueError(
-                f"{kind} {names[int(same[0])]!r} is the total of the other {kind}s. {fix}"
-            )
-
-
 def as_count_table(
     data: Any, columns: Sequence | None = None, covariates: Collection[str] = ()
 ) -> CountTable:
-    """Accept a `CountTable`, a `Corpus`, a matrix, or a data frame.
+    """Accept a `CountTable`, a `Corpus`, AnnData, a matrix, or a data frame.
 
     A frame's counts are its ``columns`` or, without those, every numeric column that is not among
     the ``covariates``. If it has no index, a first column of distinct texts names the rows.
     """
     if isinstance(data, Corpus):
         data = CountTable(data.counts, data.vocabulary, data.metadata)
+    elif is_anndata(data):
+        data = CountTable(data.X, data.var_names, data.obs)
     if not isinstance(data, pd.DataFrame):
         table = data if isinstance(data, CountTable) else CountTable(data)
+        # A file's columns of whole numbers were all read as counts, a covariate such as age too.
+        if moved := [x for x in covariates if x in table.categories and x not in table.covariates]:
+            values = table.counts[:, table.categories.get_indexer(pd.Index(moved))].toarray()
+            beside = table.covariates.assign(**dict(zip(moved, values.T, strict=True)))
+            table = CountTable(table.counts, table.categories, beside)
+            columns = list(table.categories.drop(moved)) if columns is None else columns
         if columns is None:
             return table
         places = table.categories.get_indexer(pd.Index(columns))
@@ -135,5 +145,6 @@ def as_count_table(
     data = with_row_names(data)
     names = numeric_columns(data, columns, covariates)
     if columns is None:
-        _check_no_totals(data[names])
+        check_no_totals(data[names])
+        check_no_named_totals(data, names)
     return CountTable(data[names], covariates=data.drop(columns=names))

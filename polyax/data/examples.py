@@ -1,27 +1,36 @@
 """Data that come with the package."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from polyax.data.corpus import Corpus
+from polyax.data import simulated
 from polyax.data.readers import read_corpus
+from polyax.priors.spec import check_names
 
 _FOLDER = Path(__file__).with_name("bundled")
+_EXAMPLES: dict[str, Callable[[], Any]] = {
+    "sotu": lambda: read_corpus(_FOLDER / "sotu.ldac.gz", metadata=_FOLDER / "sotu.csv"),
+    "penguins": lambda: pd.read_csv(_FOLDER / "penguins.csv"),
+    "simulated_microbiome": simulated.microbiome,
+    "simulated_hospitals": simulated.hospitals,
+    "simulated_growth": simulated.growth,
+}
 
 
-def load_example(name: str) -> Corpus:
-    """Load a bundled data set.
+def load_example(name: str) -> Any:
+    """Load a bundled data set: a `Corpus` for ``"sotu"``, and otherwise a data frame.
 
     ``"sotu"`` is the US State of the Union addresses of 1790 to 2021, cut into passages of about
-    250 words, with the ``year``, ``president`` and ``party`` of each. The texts are public domain.
+    250 words. ``"penguins"`` is the 333 complete rows of the Palmer penguins. The others are
+    ``"simulated_microbiome"``, ``"simulated_hospitals"`` and ``"simulated_growth"``.
 
     Examples
     --------
     >>> list(load_example("sotu").metadata.columns)
     ['year', 'president', 'party']
     """
-    names = sorted(path.name.removesuffix(".ldac.gz") for path in _FOLDER.glob("*.ldac.gz"))
-    if name not in names:
-        raise ValueError(f"there is no example {name!r}; choose from {names}")
-    return read_corpus(_FOLDER / f"{name}.ldac.gz", metadata=pd.read_csv(_FOLDER / f"{name}.csv"))
+    check_names([name], _EXAMPLES, "example")
+    return _EXAMPLES[name]()

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from polyax.data.tables import describe_cell, numeric_columns, with_row_names
+from polyax.data.tables import (
+    check_no_named_totals,
+    describe_cell,
+    is_anndata,
+    numeric_columns,
+    with_row_names,
+)
 
 MAX_NUMBERS = 2_000_000_000
 
@@ -46,13 +52,16 @@ class NumberTable(NamedTuple):
 def as_number_table(
     data: Any, columns: Sequence | None = None, covariates: Collection[str] = ()
 ) -> NumberTable:
-    """Accept a data frame, a matrix or a vector.
+    """Accept a data frame, AnnData, a matrix or a vector.
 
     A frame's values are its ``columns`` or, without those, every numeric column that is not among
     the ``covariates``.
     """
     if isinstance(data, NumberTable):
         return data
+    if is_anndata(data):
+        columns = list(data.var_names) if columns is None else columns
+        data = pd.concat([data.to_df(), data.obs], axis=1)
     if isinstance(data, pd.Series):
         data = data.to_frame()
     if not isinstance(data, pd.DataFrame):
@@ -68,6 +77,8 @@ def as_number_table(
         columns = list(data.columns) if columns is None else columns
     data = with_row_names(data)
     names = numeric_columns(data, columns, covariates)
+    if columns is None:
+        check_no_named_totals(data, names)
     if not 0 < len(data) * len(names) <= MAX_NUMBERS:
         raise ValueError(
             f"a table may hold 1 to {MAX_NUMBERS:,} numbers, not {len(data):,} × {len(names):,}"

@@ -1,12 +1,11 @@
-"""Readers for the UCI, LDA-C and Matrix Market corpus formats."""
+"""Readers for the UCI, LDA-C, Matrix Market and svmlight corpus formats."""
 
-import gzip
+import io
 import re
-import zlib
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,9 @@ from scipy import sparse
 
 from polyax.data.checks import check_counts, check_size
 from polyax.data.corpus import Corpus
+from polyax.data.table_files import read_table, read_text, suffix_of
 
-Format = Literal["uci", "ldac", "mtx"]
+Format = Literal["uci", "ldac", "mtx", "svmlight"]
 
 
 class _Entries(NamedTuple):
@@ -28,16 +28,11 @@ class _Entries(NamedTuple):
     line_number: Callable[[int], int]
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path, encoding: str) -> str:
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            text = file.read()
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text, or is gzipped but not named .gz") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+        text = read_text(path, encoding)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
     if not text or text.isspace():
         raise ValueError(f"{path}: the file is empty")
     return text
@@ -111,7 +106,10 @@ def _read_ldac(lines: list[str]) -> _Entries:
             raise _bad_line(line, n, expected)
         fields = _numbers(line.replace(":", " "), n, expected, 1 + 2 * pairs)
         if fields[0] != pairs:
-            raise ValueError(f"line {n} promises {fields[0]:g} words, but has {pairs}")
+            raise ValueError(
+                f"line {n} promises {fields[0]:g} words, but has {pairs}. If the "
+                "first number is a label, give format='svmlight'"
+            )
         values += fields[1:]
         sizes.append(pairs)
     documents = np.repeat(np.arange(len(sizes)), sizes)
@@ -119,10 +117,34 @@ def _read_ldac(lines: list[str]) -> _Entries:
     return _Entries(table, len(sizes), None, lambda entry: int(filled[0] + documents[entry]))
 
 
+def _read_svmlight(text: str, num_words: int | None, first_id: int | None) -> tuple[Any, Any]:
+    """Give the counts and the labels."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        counts, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"each line should be 'label id:count id:count ...': {error}") from None
+    least, most = counts.indices.min(initial=1), counts.shape[1] - 1
+    if first_id is None and least > 0 and num_words not in (None, most):
+        raise ValueError("the ids could count from 0 or from 1. Give first_id=0 or first_id=1")
+    first_id = min(least, 1) if first_id is None else first_id
+    size = max(1, most + 1 - first_id) if num_words is None else num_words
+    check_size(len(labels), size)
+    if least < first_id or most >= first_id + size:
+        raise ValueError(
+            f"the ids run from {least} to {most}, outside the {size:,} words from {first_id}"
+        )
+    arrays = counts.data, counts.indices - first_id, counts.indptr
+    return sparse.csr_array(arrays, (len(labels), size)), labels
+
+
 _READERS = {"uci": _read_uci, "ldac": _read_ldac, "mtx": _read_matrix_market}
 
 
-def _guess_format(text: str) -> Format:
+def _guess_format(text: str, path: Path) -> Format:
+    if suffix_of(path) in (".svm", ".svmlight", ".libsvm"):
+        return "svmlight"
     if re.match(r"\s*%%MatrixMarket", text, re.IGNORECASE):
         return "mtx"
     return "ldac" if re.search(r"^\s*\d+\s+\d+:", text[: text.find(":") + 1], re.M) else "uci"
@@ -156,8 +178,8 @@ def _find_vocabulary(path: Path) -> Path | None:
     return next((found for found in paths if found.is_file()), None)
 
 
-def _read_vocabulary(path: Path) -> list[str]:
-    words = [line.strip() for line in _read_text(path).strip().split("\n")]
+def _read_vocabulary(path: Path, encoding: str) -> list[str]:
+    words = [line.strip() for line in _read_text(path, encoding).strip().split("\n")]
     if "" in words:
         raise ValueError(
             f"{path}: word {words.index('') + 1} is a blank line. Give one word a line"
@@ -170,9 +192,11 @@ def read_corpus(
     vocabulary: str | PathLike[str] | Iterable[str] | None = None,
     *,
     format: Format | None = None,
-    metadata: pd.DataFrame | None = None,
+    metadata: str | PathLike[str] | pd.DataFrame | None = None,
+    first_id: int | None = None,
+    encoding: str = "utf-8",
 ) -> Corpus:
-    """Read word counts from a UCI, LDA-C or Matrix Market file, gzipped if named ``.gz``.
+    """Read word counts from a UCI, LDA-C, Matrix Market or svmlight file, gzipped if named ``.gz``.
 
     Parameters
     ----------
@@ -183,20 +207,32 @@ def read_corpus(
     format
         By default it is told from the contents.
     metadata
-        A row for each document.
+        A row for each document, or the file of that table. svmlight's labels join it as ``label``.
+    first_id
+        Whether svmlight's word ids count from 0 or 1, if the ids and the vocabulary do not tell.
+    encoding
+        That of all the files.
     """
-    if format is not None and format not in _READERS:
-        raise ValueError(f"format must be one of {list(_READERS)}, not {format!r}")
+    if format is not None and format not in get_args(Format):
+        raise ValueError(f"format must be one of {list(get_args(Format))}, not {format!r}")
     path = Path(path)
-    text = _read_text(path)
+    text = _read_text(path, encoding)
     if vocabulary is None:
         vocabulary = _find_vocabulary(path)
     if isinstance(vocabulary, str | PathLike):
-        vocabulary = _read_vocabulary(Path(vocabulary))
+        vocabulary = _read_vocabulary(Path(vocabulary), encoding)
     words = None if vocabulary is None else list(vocabulary)
     num_words = None if words is None else len(words)
-    format = format or _guess_format(text)
+    if isinstance(metadata, str | PathLike):
+        metadata = read_table(metadata, encoding=encoding)
+    format = format or _guess_format(text, path)
     try:
+        if format == "svmlight":
+            counts, labels = _read_svmlight(text, num_words, first_id)
+            corpus = Corpus(counts, words, metadata)
+            if "label" not in corpus.metadata:
+                corpus.metadata = corpus.metadata.assign(label=labels)
+            return corpus
         counts = _to_matrix(_READERS[format](text.split("\n")), num_words)
         if format == "mtx" and counts.shape[0] == num_words != counts.shape[1]:
             counts = counts.T

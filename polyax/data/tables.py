@@ -1,48 +1,81 @@
-"""Data frames from delimited text, and the checks on their columns."""
+"""The checks on a data frame's columns."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
 from numbers import Integral
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+TOTAL = r"(?i)\s*((grand|row|column)[ _.]?)?(totals?|sums?|all)([ _.]?(reads|counts?))?:?\s*"
+_ID = (
+    r"(?i:#?\s*(sample|subject|patient|participant|specimen|barcode|row|index|key|name)s?"
+    r"|(.*[\W_])?(id|no|nr)\.?|id[\W_].*|(sample|subject|patient)[\W_]?(id|number|code)"
+    r"|unnamed: \d+)|.*[a-z]I[Dd]"
+)
 
-def read_table(path: str | PathLike[str]) -> pd.DataFrame:
-    """Read UTF-8 text with a header, separated by commas, semicolons or tabs.
 
-    A file with semicolons may have decimal commas. Empty rows and empty unnamed columns are left
-    out.
-    """
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            start = file.read(2**16)
-        header = re.sub(r'"[^"]*"', "", start.lstrip().partition("\n")[0])
-        separator = max(",;\t", key=header.count)
-        decimal = "," if separator == ";" and re.search(r"\d,\d", start) else "."
-        read: Any = partial(
-            pd.read_csv, path, sep=separator, skipinitialspace=True, low_memory=False
-        )
-        table = read(decimal=decimal)
-    except ValueError as error:
-        raise ValueError(
-            f"{path} is not a UTF-8 table with a header on its first line: {error}"
-        ) from None
-    if not isinstance(table.index, pd.RangeIndex):
-        raise ValueError(f"{path}: the rows have more fields than the header on its first line")
-    if table.isna().all(axis=1).any():
-        # A row of NA is missing data, which a model must refuse, and not a blank row.
-        table = table[read(dtype=str, keep_default_na=False).fillna("").ne("").any(axis=1)]
-    table = table.rename(columns=str.strip).reset_index(drop=True)
-    unnamed = table.columns.str.fullmatch(r"Unnamed: \d+") & table.isna().all()
-    if (table.columns[~unnamed][1:].str.fullmatch(r"Unnamed: \d+")).any():
-        raise ValueError(f"{path}: the first line must name every column but the first")
-    text = table.select_dtypes(exclude=["number", "bool"]).columns
-    table[text] = table[text].map(lambda x: x.strip() if isinstance(x, str) else x)
-    return table.loc[:, ~unnamed]
+def is_anndata(data: Any) -> bool:
+    return all(hasattr(type(data), name) for name in ("X", "obs", "var_names"))
+
+
+def is_id_name(name: Any) -> bool:
+    return re.fullmatch(_ID, str(name)) is not None
+
+
+def check_not_ids(table: pd.DataFrame, names: Iterable) -> None:
+    """Refuse numbers that count up, and distinct whole numbers under a name such as ``id``."""
+    names = list(names)
+    starts = np.diff(table.iloc[:6][names].to_numpy(float, na_value=np.nan), axis=0)
+    for name, steps in zip(names, starts.T, strict=True):
+        if len(steps) == 5 and (steps == 1).all() and (table[name].diff().iloc[1:] == 1).all():
+            kind = "row numbers"
+        elif str(name).startswith("Unnamed: ") or (
+            is_id_name(name)
+            and (table[name] % 1 == 0).all()
+            and table[name].nunique() > 0.9 * len(table)
+        ):
+            kind = "ids or row numbers"
+        else:
+            continue
+        raise ValueError(f"column {name!r} looks like {kind}. Drop it, or name the columns to use")
+
+
+def check_no_totals(counts: pd.DataFrame) -> None:
+    """Refuse the totals that spreadsheets keep beside counts."""
+    values = counts.to_numpy(float, na_value=np.nan)
+    for table, kind, names in ((values, "column", counts.columns), (values.T, "row", counts.index)):
+        sums = table.sum(axis=1, keepdims=True)
+        same = np.flatnonzero((2 * table == sums).all(axis=0))
+        if len(same) == 1 and min(table.shape) >= 3 and sums.sum() >= 100:
+            raise ValueError(
+                f"{kind} {names[int(same[0])]!r} is the total of the other {kind}s. Drop it"
+                + ", or name the columns of counts" * (kind == "column")
+            )
+
+
+def check_no_named_totals(table: pd.DataFrame, names: Sequence) -> None:
+    """Refuse a column that is called a total, and is at least as large as each of the others."""
+    for name in (x for x in names if re.fullmatch(TOTAL, str(x)) and len(names) > 2):
+        others = table[[x for x in names if x != name]]
+        if (others.le(table[name], axis=0).all()).mean() > 0.5 and (table[name] > 0).all():
+            raise ValueError(
+                f"column {name!r} looks like the total of others. Drop it, or name "
+                "the columns to use"
+            )
+
+
+def check_last_row(table: pd.DataFrame) -> None:
+    """Refuse a spreadsheet's last row of totals."""
+    last = [table.index[-1], *table.iloc[-1, :2]] if len(table) > 2 else []
+    for word in (x for x in last if isinstance(x, str) and re.fullmatch(TOTAL, x)):
+        numbers = table.select_dtypes("number")
+        if (
+            np.isclose(numbers.iloc[-1].astype(float), numbers.iloc[:-1].sum().astype(float), 1e-3)
+            & (numbers.iloc[-1] != 0)
+        ).any():
+            raise ValueError(f"the last row, {word!r}, is the total of the other rows. Drop it")
 
 
 def column_names(columns: Any) -> tuple | None:
@@ -84,7 +117,7 @@ def as_stored(column: pd.Series) -> pd.Series:
 
 def with_row_names(table: pd.DataFrame) -> pd.DataFrame:
     """Let a first column of distinct texts name the rows of a table that has no index."""
-    _without_duplicates(table)
+    check_last_row(_without_duplicates(table))
     if table.empty or table.index.name is not None or table.index.dtype.kind != "i":
         return table
     first = table.iloc[:, 0]
@@ -111,15 +144,7 @@ def numeric_columns(table: pd.DataFrame, chosen: Sequence | None, others: Collec
         candidates = [name for name in table.columns if name not in others]
         check_not_mistyped(table, candidates)
         chosen = [name for name in candidates if is_numeric(table[name])]
-        for name in chosen:
-            counts_up = (
-                len(table) >= 6
-                and (np.diff(table[name].to_numpy(float, na_value=np.nan)) == 1).all()
-            )
-            if counts_up or str(name).startswith("Unnamed: "):
-                raise ValueError(
-                    f"column {name!r} looks like row numbers. Drop it, or name the columns to use"
-                )
+        check_not_ids(table, chosen)
     for name in chosen:
         if name not in table.columns:
             raise ValueError(

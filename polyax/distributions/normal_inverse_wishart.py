@@ -1,6 +1,7 @@
 """The conjugate prior of a multivariate normal's mean and covariance."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
@@ -103,16 +104,23 @@ class NormalInverseWishart(NamedTuple):
         self,
         points: Float[ArrayLike, "*#batch point dim"],
         weights: Float[ArrayLike, "*#batch point"] = 1.0,
+        total: Callable[[Array], Array] = lambda sums: sums,
     ) -> Self:
-        """Give the posterior after seeing normal points. A weight of 0 leaves a point out."""
+        """Give the posterior after seeing normal points. A weight of 0 leaves a point out.
+
+        If other devices hold more points, ``total`` adds a sum over the devices.
+        """
         loc, mean_precision, df, scale = self._arrays()
         points = jnp.asarray(points, float)
         weights = jnp.asarray(weights, float)[..., None] * jnp.ones_like(points[..., :1])
-        count = weights.sum(axis=(-2, -1))
+        count = total(weights.sum(axis=(-2, -1)))
         precision = mean_precision + count
-        new_loc = loc + (weights * (points - loc[..., None, :])).sum(axis=-2) / precision[..., None]
+        new_loc = (
+            loc
+            + total((weights * (points - loc[..., None, :])).sum(axis=-2)) / precision[..., None]
+        )
         # The scatter about the new mean does not cancel, and needs no mean of zero points.
         centred, gap = points - new_loc[..., None, :], loc - new_loc
-        scatter = product((weights * centred).mT, centred)
+        scatter = total(product((weights * centred).mT, centred))
         pull = mean_precision[..., None, None] * gap[..., :, None] * gap[..., None, :]
         return type(self)(new_loc, precision, df + count, scale + scatter + pull)

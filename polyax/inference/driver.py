@@ -1,124 +1,162 @@
 """Runs the chains of any sampler: compilation, threads, warm-up, thinning and what is kept."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import zip_longest
 from threading import Event
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from polyax.inference import memory, placement, shards
+from polyax.inference.chain import (
+    Arrays,
+    Chain,
+    Checkpoints,
+    Paused,
+    named,
+    part,
+    rebuilt,
+    snapshot_draws,
+)
+from polyax.inference.placement import Placement
 from polyax.inference.programs import Inputs, chain_seeds, programs
 from polyax.inference.sampler import Sampler, Schedule
-
-Arrays = dict[str, np.ndarray]
 
 # Calls are sized to take about this long: soon enough for the progress bar and for Ctrl-C.
 SECONDS_PER_CALL = 1.0
 
 
-class Chain(NamedTuple):
-    """One finished chain, on the host. Draws and snapshots have a leading axis."""
+class _Stage(NamedTuple):
+    """What the teams of one `run_chains` share. ``shapes`` are those of the programs' results."""
 
-    draws: Arrays
-    means: Arrays
-    snapshots: Arrays
-    state: Any
-
-
-class Run(NamedTuple):
-    """How the user asked for a model to be run.
-
-    Attributes
-    ----------
-    report, restart
-        To be told of every few sweeps done, and of any fresh start.
-    starts
-        Values of the program's sites for the chains to start from, if any.
-    """
-
-    settings: Any
+    name: str
     schedule: Schedule
-    num_chains: int
-    seed: int
+    end: int
+    where: Placement
+    compiled: dict[str, Future]
+    shapes: dict[str, Any]
     report: Callable[[int], None]
-    restart: Callable[[], None]
-    starts: Sequence[dict] = ()
+    checkpoints: Checkpoints | None
+    cancelled: Event
 
 
-def snapshot_draws(schedule: Schedule) -> list[int]:
-    """The numbers, from 0, of the draws at which the large variables are kept."""
-    count = min(schedule.num_snapshots, schedule.num_samples)
-    return [(i + 1) * schedule.num_samples // count - 1 for i in range(count)]
+def _join(parts: list[Arrays]) -> Arrays:
+    parts = [x for x in parts if x]
+    return jax.tree.map(lambda *xs: np.concatenate(xs), *parts) if parts else {}
 
 
-def _num_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class _Team:
+    """Some chains on their way. They hold a ``guess`` during the search, and then a ``carry``."""
 
+    def __init__(self, stage: _Stage, members: range, inputs: Inputs) -> None:
+        self.stage, self.size, self.inputs = stage, len(members), inputs
+        self.name = f"{stage.name}-{members[0]}"
+        self.sweep, self.pace, self.saved_at = 0, 1, time.monotonic()
+        self.guess: Any = None
+        self.carry: Any = None
+        self.draws: list[list[Arrays]] = [[] for _ in members]
+        self.snapshots: list[list[Arrays]] = [[] for _ in members]
 
-class _Pace:
-    """Cuts a range of sweeps into calls, by the speed of those before."""
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return jax.block_until_ready(self.stage.compiled[name].result()(*arguments))
 
-    def __init__(self, report: Callable[[int], None], cancelled: Event) -> None:
-        self.report, self.cancelled, self.size = report, cancelled, 1
+    def _get(self, tree: Any) -> list[Any]:
+        return self.stage.where.get(tree, self.size)
 
-    def spans(self, first: int, stop: int, most: int) -> Iterator[tuple[int, int]]:
-        while first < stop:
-            if self.cancelled.is_set():
+    def _chains(self) -> list[Chain]:
+        kept = zip(self._get(self.carry), self.draws, self.snapshots, strict=True)
+        return [
+            Chain(_join(draws), means, _join(snapshots), state, self.sweep)
+            for (state, means), draws, snapshots in kept
+        ]
+
+    def _save(self) -> None:
+        if self.stage.checkpoints is None:
+            return
+        if self.carry is None:
+            sweep = {"sweep": np.array(self.sweep)}
+            paused = [named("guess", x) | sweep for x in self._get(self.guess)]
+        else:
+            paused = [chain.paused() for chain in self._chains()]
+        self.stage.checkpoints.save(self.name, paused)
+        self.saved_at = time.monotonic()
+
+    def _restore(self, paused: Sequence[Paused]) -> None:
+        shapes, put, self.sweep = self.stage.shapes, self.stage.where.put, int(paused[0]["sweep"])
+        if part("guess", paused[0]):
+            self.guess = put([rebuilt("guess", x, shapes["start"]) for x in paused])
+        else:
+            state = shapes["init"][0]
+            self.carry = put([(rebuilt("state", x, state), part("means", x)) for x in paused])
+        self.draws = [[part("draws", x)] for x in paused]
+        self.snapshots = [[part("snapshots", x)] for x in paused]
+
+    def _agree(self, pace: int, due: bool) -> tuple[int, bool, bool]:
+        """Processes that share a chain must cut it, save it and stop it at the same sweeps."""
+        mine = np.array([-min(pace, 2**30), due, self.stage.cancelled.is_set()], np.int32)
+        slowest, due, stop = shards.from_processes(mine, self.stage.where.num_devices).max(axis=0)
+        return -int(slowest), bool(due), bool(stop)
+
+    def _spans(self, stop: int, most: int) -> Iterator[tuple[int, int]]:
+        """Cut the sweeps up to ``stop`` into calls, by the speed of those before."""
+        checkpoints = self.stage.checkpoints
+        while self.sweep < stop:
+            count, began = min(self.pace, most, stop - self.sweep), time.monotonic()
+            yield self.sweep, self.sweep + count
+            self.sweep, now = self.sweep + count, time.monotonic()
+            self.pace, due, cancelled = self._agree(
+                max(1, int(count * SECONDS_PER_CALL / (now - began + 1e-6))),
+                checkpoints is not None and now - self.saved_at >= checkpoints.seconds,
+            )
+            if due or cancelled:
+                self._save()
+            if cancelled:
                 raise KeyboardInterrupt
-            count, began = min(self.size, most, stop - first), time.perf_counter()
-            yield first, first + count
-            self.size = max(1, int(count * SECONDS_PER_CALL / (time.perf_counter() - began + 1e-6)))
-            self.report(count)
-            first += count
+            self.stage.report(count * self.size)
 
+    def _start(self) -> None:
+        length = self.stage.schedule.num_heuristic
+        if self.guess is None:
+            self.guess = self._call("start", self.inputs)
+        if "search" in self.stage.compiled:
+            for span in self._spans(length, length):
+                self.guess = self._call("search", self.guess, self.inputs, *span)
+        self.carry = self._call("init", self.guess, self.inputs)
+        self.guess, self.sweep = None, length
 
-def _run_chain(
-    compiled: dict[str, Future], inputs: Inputs, pace: _Pace, end: int, warmed: Chain | None
-) -> Chain:
-    schedule = inputs.schedule
-    num_warmup, _, thinning, num_heuristic, _ = schedule
-    on_device = jax.device_put(inputs)
+    def _sample(self, stop: int) -> None:
+        schedule, rings = self.stage.schedule, self.stage.shapes["sample"][1].values()
+        rows = min((x.shape[self.stage.where.vectorized] for x in rings), default=2**20)
+        for span in self._spans(stop, rows * schedule.thinning):
+            self.carry, ring = self._call("sample", self.carry, self.inputs, *span)
+            before, after = (max(0, x - schedule.num_warmup) // schedule.thinning for x in span)
+            for draws, own in zip(self.draws, self._get(ring), strict=True):
+                draws.append({name: x[np.arange(before, after) % rows] for name, x in own.items()})
 
-    def call(name: str, *arguments: Any) -> Any:
-        return jax.block_until_ready(compiled[name].result()(*arguments))
-
-    def draws_before(sweep: int) -> int:
-        return max(0, sweep - num_warmup) // thinning
-
-    if warmed:
-        carry, done = jax.tree.map(jnp.array, (warmed.state, warmed.means)), num_warmup
-    else:
-        guess = call("start", on_device)
-        for span in pace.spans(0, num_heuristic, num_heuristic):
-            guess = call("search", guess, on_device, *span)
-        carry, done = call("init", guess, on_device), num_heuristic
-        del guess
-
-    rows = min(
-        (x.shape[0] for x in compiled["sample"].result().out_info[1].values()), default=2**20
-    )
-    pauses = [num_warmup + (draw + 1) * thinning for draw in snapshot_draws(schedule)]
-    draws, snapshots = [], []
-    for pause in sorted({*(x for x in pauses if x < end), end}):
-        for first, stop in pace.spans(done, pause, rows * thinning):
-            carry, ring = call("sample", carry, on_device, first, stop)
-            fresh = np.arange(draws_before(first), draws_before(stop)) % rows
-            draws.append({name: np.asarray(x)[fresh] for name, x in ring.items()})
-        done = pause
-        if pause in pauses:
-            snapshot = call("snapshot", carry[0], on_device, pause)
-            snapshots.append({name: np.asarray(x)[None] for name, x in snapshot.items()})
-
-    def join(parts: list[Arrays]) -> Arrays:
-        return jax.tree.map(lambda *xs: np.concatenate(xs), *parts) if parts else {}
-
-    state, means = jax.device_get(carry)
-    return Chain(join(draws), means, join(snapshots), state)
+    def run(self, resume: Sequence[Paused]) -> list[Chain]:
+        stage, schedule = self.stage, self.stage.schedule
+        if self._agree(1, False)[2]:
+            raise KeyboardInterrupt
+        saved = stage.checkpoints.load(self.name) if stage.checkpoints else []
+        if saved or resume:
+            self._restore(saved or resume)
+            stage.report(self.size * (self.sweep - (int(resume[0]["sweep"]) if resume else 0)))
+        finished = self.carry is not None and self.sweep == stage.end
+        if self.carry is None:
+            self._start()
+        taken = max(map(len, _join(self.snapshots[0]).values()), default=0)
+        for draw in snapshot_draws(schedule)[taken:]:
+            if (pause := schedule.num_warmup + (draw + 1) * schedule.thinning) <= stage.end:
+                self._sample(pause)
+                drawn = self._get(self._call("snapshot", self.carry[0], self.inputs, pause))
+                for snapshots, own in zip(self.snapshots, drawn, strict=True):
+                    snapshots.append({name: x[None] for name, x in own.items()})
+        self._sample(stage.end)
+        if not finished:
+            self._save()
+        return self._chains()
 
 
 def run_chains(
@@ -130,17 +168,26 @@ def run_chains(
     report: Callable[[int], None] = lambda sweeps: None,
     *,
     warm_up_only: bool = False,
-    resume: Sequence[Chain] = (),
+    resume: Sequence[Paused] = (),
+    chain_method: str | None = None,
+    num_devices: int = 1,
+    checkpoints: Checkpoints | None = None,
+    name: str = "0",
 ) -> list[Chain]:
-    """Run a chain for each prior, as many at a time as there are cores.
+    """Run a chain for each prior. ``report`` is told of every few sweeps that any completes.
 
-    ``report`` is told of every few sweeps that any chain completes. Chains that ran with
-    ``warm_up_only`` go on, given as ``resume``, to the draws that one call would have made.
+    Chains that were paused go on, from ``resume`` or from ``checkpoints`` of this ``name``, to the
+    draws that one call would have made. A sampler with no search skips the heuristic sweeps.
     """
-    inputs = [Inputs(chain_seeds(seed, c), data, prior, schedule) for c, prior in enumerate(priors)]
-    jitted, first = programs(sampler), inputs[0]
+    chain_method = chain_method or placement.default_chain_method()
+    where = Placement(chain_method == "vectorized", num_devices, sampler.by_row)
+    # Two threads that each wait for all the devices could wait for ever.
+    threads = placement.num_cores() if (chain_method, num_devices) == ("parallel", 1) else 1
+    end = schedule.num_warmup if warm_up_only else schedule.num_sweeps
+    stage = _Stage(name, schedule, end, where, {}, {}, report, checkpoints, Event())
+    jitted, teams = programs(sampler, where), where.teams(len(priors))
     x64, device = jax.enable_x64.value, jax.default_device.value
-    cancelled, end = Event(), schedule.num_warmup if warm_up_only else schedule.num_sweeps
+    data = jax.device_put(data) if num_devices == 1 else data
 
     def in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         # These settings belong to the caller's thread.
@@ -148,35 +195,44 @@ def run_chains(
             try:
                 return function(*arguments)
             except Exception:
-                cancelled.set()
+                stage.cancelled.set()
                 raise
 
-    compiled: dict[str, Future] = {}
-    with ThreadPoolExecutor(_num_cores()) as compilers, ThreadPoolExecutor(_num_cores()) as workers:
+    def inputs(members: range) -> Inputs:
+        seeds, prior = where.put([(chain_seeds(seed, c), priors[c]) for c in members])
+        return Inputs(seeds, data, prior, schedule)
+
+    def run(members: range) -> list[Chain]:
+        team = _Team(stage, members, inputs(members))
+        return team.run(resume[members.start : members.stop])
+
+    compilers, workers = ThreadPoolExecutor(placement.num_cores()), ThreadPoolExecutor(threads)
+    with compilers, workers:
 
         def compile(name: str, *arguments: Any) -> Any:
             lowered = getattr(jitted, name).lower(*arguments)
-            compiled[name] = compilers.submit(in_thread, lowered.compile)
-            return lowered.out_info
+            stage.compiled[name] = compilers.submit(in_thread, lowered.compile)
+            stage.shapes[name] = where.abstract(lowered.out_info)
+            return stage.shapes[name]
 
         try:
+            first = inputs(teams[0])
             guess = compile("start", first)
-            if schedule.num_heuristic:
+            if schedule.num_heuristic and sampler.search:
                 compile("search", guess, first, 0, 0)
             carry = compile("init", guess, first)
             compile("sample", carry, first, 0, 0)
             if schedule.num_snapshots:
                 compile("snapshot", carry[0], first, 0)
-            chains = [
-                workers.submit(
-                    in_thread, _run_chain, compiled, each, _Pace(report, cancelled), end, warmed
-                )
-                for each, warmed in zip_longest(inputs, resume)
-            ]
+            del first
+            memory.check_chains(
+                stage.shapes["sample"], stage.compiled, schedule, where, len(teams), threads
+            )
+            results = [workers.submit(in_thread, run, members) for members in teams]
             # A chain that failed has the news; those it stopped have only the interruption.
-            for chain in chains:
-                if isinstance(error := chain.exception(), Exception):
+            for result in results:
+                if isinstance(error := result.exception(), Exception):
                     raise error
-            return [chain.result() for chain in chains]
+            return [chain for result in results for chain in result.result()]
         finally:
-            cancelled.set()
+            stage.cancelled.set()

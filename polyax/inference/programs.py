@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import UInt32
 
 from polyax.distributions.uniform import Key, philox_key
+from polyax.inference.placement import Placement
 from polyax.inference.sampler import Index, Sampler, Schedule, Variables, when
 
 _CPU_OPTIONS = {
@@ -109,11 +110,19 @@ class Programs(NamedTuple):
 
 
 @cache
-def programs(sampler: Sampler) -> Programs:
+def programs(sampler: Sampler, where: Placement) -> Programs:
     """Wrap a sampler in `jax.jit`, once, so that JAX's caches find it again."""
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
 
-    def jit(function: Callable[..., Any], *donated: int) -> Any:
-        return jax.jit(partial(function, sampler), donate_argnums=donated, compiler_options=options)
+    def jit(function: Callable[..., Any], chain_axes: tuple, *donated: int) -> Any:
+        function = where.wrap(partial(function, sampler), chain_axes)
+        return jax.jit(function, donate_argnums=donated, compiler_options=options)
 
-    return Programs(jit(_start), jit(_search, 0), jit(_init), jit(_sample, 0), jit(_snapshot))
+    inputs = Inputs(0, None, 0, None)  # type: ignore[arg-type]
+    return Programs(
+        jit(_start, (inputs,)),
+        jit(_search, (0, inputs, None, None), 0),
+        jit(_init, (0, inputs)),
+        jit(_sample, (0, inputs, None, None), 0),
+        jit(_snapshot, (0, inputs, None)),
+    )

@@ -23,13 +23,17 @@ def when(due: Array, step: Callable[[Carry], Carry], carry: Carry) -> Carry:
 
 
 class Schedule(NamedTuple):
-    """A chain's length. The first ``num_heuristic`` of the warm-up sweeps are not exact."""
+    """A chain's length. The first ``num_heuristic`` of the warm-up sweeps are not exact.
+
+    The first ``num_earlier`` of the draws are those of a fit that is being extended.
+    """
 
     num_warmup: int
     num_samples: int
     thinning: int = 1
     num_heuristic: int = 0
     num_snapshots: int = 0
+    num_earlier: int = 0
 
     @property
     def num_sweeps(self) -> int:
@@ -76,6 +80,9 @@ class Sampler(NamedTuple):
         ``(state, data, prior) -> Observation``.
     snapshot
         ``(key, state, data, prior) ->`` one draw of the large variables.
+    by_row
+        If the rows can be spread over devices, how the paths end of those arrays in the state and
+        the large variables whose first axis goes with the rows. See `polyax.inference.shards`.
     """
 
     init: Callable[[Key, Any, Any, Any], Any]
@@ -83,6 +90,7 @@ class Sampler(NamedTuple):
     observe: Callable[[Any, Any, Any], Observation]
     snapshot: Callable[[Key, Any, Any, Any], Variables] | None = None
     search: Search | None = None
+    by_row: tuple[str, ...] = ()
 
 
 class Method(NamedTuple):

@@ -1,8 +1,8 @@
 """Settings objects, which ``polyax.fit`` takes as its ``method``."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal
 
 from polyax.inference.tokens import Chunks
 from polyax.priors.hyperparameters import check_scale, check_whole
@@ -22,6 +22,7 @@ class Settings:
     num_snapshots: int = 2
 
     name: ClassVar[str]
+    num_devices: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         check_whole("num_snapshots", self.num_snapshots, 0)
@@ -38,15 +39,19 @@ class Gibbs(Settings):
     initial_clusters
         For a mixture, how many clusters each chain starts with. By default it is all of a fixed
         number, and half the truncation of a Dirichlet process. For HDP topics, how many topics.
+    num_devices
+        Spread the rows of a topic model or a mixture over this many devices.
     """
 
     chunks: Chunks | None = None
     initial_clusters: int | None = None
+    num_devices: int = 1  # type: ignore[misc]
 
     name: ClassVar[str] = "gibbs"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_whole("num_devices", self.num_devices, 1)
         if self.initial_clusters is not None:
             check_whole("initial_clusters", self.initial_clusters, 1)
         for name, size in self.chunks._asdict().items() if self.chunks else ():
@@ -121,3 +126,21 @@ class MAP(Settings):
     """
 
     name: ClassVar[str] = "map"
+
+
+METHODS = {each.name: each for each in (Gibbs, Collapsed, NUTS, SVI, MAP)}
+
+
+def as_settings(method: str | Mapping[str, Any] | Settings) -> Settings:
+    """Accept a settings object, a method's name, or a table of its ``name`` and settings."""
+    if isinstance(method, Settings):
+        return method
+    given: dict[str, Any] = dict(method) if isinstance(method, Mapping) else {"name": method}
+    check_names([name := given.pop("name", "gibbs")], METHODS, "method")
+    check_names(given, [each.name for each in fields(METHODS[name])], f"setting of {name!r}")
+    if isinstance(chunks := given.get("chunks"), Mapping):
+        check_names(chunks, Chunks._fields, "setting of chunks")
+        given["chunks"] = Chunks(**chunks)
+    elif chunks is not None:
+        given["chunks"] = Chunks(*chunks)
+    return METHODS[name](**given)

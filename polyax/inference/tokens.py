@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from polyax.data import Corpus
+from polyax.inference import memory, shards
 
 
 class Chunks(NamedTuple):
@@ -58,19 +60,35 @@ class Tokens:
         The documents that are no longer than a lane, so that no step holds two tokens of one.
     long, long_documents
         The rest, and their ids, which ``long.documents`` indexes. None if there are none.
+    real
+        False for an empty document that only pads a shard.
+    seeds
+        The words, topics and pseudo-counts that seed words add to β, if there are any.
+    design
+        The documents' standardised covariates, if there are any.
     """
 
     short: Grid
     long: Grid | None
     long_documents: Int[Array, " long"] | None
     lengths: Int[Array, " document"]
+    real: Bool[Array, " document"]
+    seeds: Int[Array, "seed 3"] | None
+    design: Float[Array, "document term"] | None
     num_words: int = field(metadata={"static": True})
     num_topics: int = field(metadata={"static": True})
     chunks: Chunks = field(metadata={"static": True})
 
+    def seeded(self, counts: Int[Array, "word topic"], times: Any = 1) -> Int[Array, "word topic"]:
+        """Add the seed words' pseudo-counts."""
+        if self.seeds is None:
+            return counts
+        words, topics, amounts = self.seeds.T
+        return counts.at[words, topics].add((times * amounts).astype(counts.dtype))
+
     @property
     def capacity(self) -> int:
-        """A static bound on the number of tokens."""
+        """A static bound on the number of tokens in a shard."""
         return sum(grid.words.size for grid in (self.short, self.long) if grid is not None)
 
 
@@ -86,12 +104,11 @@ def _order_by_word(documents: np.ndarray, words: np.ndarray, span: int) -> np.nd
 
 
 def _grid(
-    corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, steps: int, group: int
+    corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, shape: tuple, group: int
 ) -> Grid:
-    counts = corpus.counts[rows]
-    documents = np.repeat(ids.astype(np.int32), corpus.lengths[rows])
+    counts, (steps, lanes) = corpus.counts[rows], shape
+    documents = np.repeat(ids.astype(np.int32), counts.sum(axis=1))
     words = np.repeat(counts.indices.astype(np.int32), counts.data)
-    lanes = max(1, math.ceil(len(words) / steps))
     span = math.ceil(steps / math.ceil(max(1, len(rows)) / group))
     grid = [np.full((steps + 1, lanes), x, np.int32) for x in (padding, corpus.shape[1])]
     for lane, start in enumerate(range(0, len(words), steps)):
@@ -99,27 +116,50 @@ def _grid(
         order = _order_by_word(*part, span)
         for table, values in zip(grid, part, strict=True):
             table[: len(order), lane] = values[order]
-    return Grid(*jax.device_put(grid))
+    return Grid(*grid)  # type: ignore[arg-type]
 
 
-def lay_out(corpus: Corpus, num_topics: int, chunks: Chunks | None = None) -> Tokens:
-    """Put a corpus on the device. This takes 8 bytes a token."""
-    chunks, lengths = chunks or default_chunks(num_topics), corpus.lengths
-    limit = max(chunks.steps, math.ceil(corpus.num_tokens / chunks.lanes))
-    short, long = np.flatnonzero(lengths <= limit), np.flatnonzero(lengths > limit)
+def lay_out(
+    corpus: Corpus,
+    num_topics: int,
+    chunks: Chunks | None = None,
+    num_shards: int = 1,
+    *,
+    seeds: Any = None,
+    design: np.ndarray | None = None,
+) -> Tokens:
+    """Put a corpus on the device, or this process's shards on its devices: 8 bytes a token."""
+    chunks, held = chunks or default_chunks(num_topics), shards.held(num_shards)
+    # A column for each shard, which empty documents make equally long.
+    lengths = np.pad(corpus.lengths, (0, -len(corpus) % num_shards)).reshape(-1, num_shards)
+    remedy = "Use fewer documents, or spread them over several machines"
+    memory.require(20.0 * lengths[:, held].sum(), memory.free_on_host(), "of memory", remedy)
+    limit = max(chunks.steps, math.ceil(lengths.sum(axis=0).max() / chunks.lanes))
+    is_long = lengths > limit
+    num_long = int(is_long.sum(axis=0).max())
 
-    def steps(rows: np.ndarray) -> int:
-        return math.ceil(lengths[rows].sum() / chunks.lanes)
+    def shape(own: np.ndarray, least: int) -> tuple[int, int]:
+        most = own.sum(axis=0).max()
+        steps = max(math.ceil(most / chunks.lanes), least)
+        return steps, max(1, math.ceil(most / steps))
 
-    longest = int(lengths[short].max(initial=1))
-    return Tokens(
-        _grid(corpus, short, short, len(corpus), max(steps(short), longest), chunks.group),
-        _grid(corpus, long, np.arange(len(long)), len(long), steps(long), chunks.group)
-        if len(long)
-        else None,
-        jax.device_put(long.astype(np.int32)) if len(long) else None,
-        jax.device_put(lengths.astype(np.int32)),
-        corpus.shape[1],
-        int(num_topics),
-        chunks,
-    )
+    short_shape = shape(lengths * ~is_long, int(lengths[~is_long].max(initial=1)))
+    long_shape = shape(lengths * is_long, 1)
+
+    def of_shard(shard: int) -> tuple:
+        rows = np.arange(shard, len(corpus), num_shards)
+        short, long = (np.flatnonzero(is_long[: len(rows), shard] == x) for x in (False, True))
+        grid, size = partial(_grid, corpus, group=chunks.group), len(lengths)
+        ids = np.pad(long, (0, num_long - len(long)), constant_values=size).astype(np.int32)
+        return (
+            grid(rows[short], short, size, short_shape),
+            grid(rows[long], np.arange(len(long)), num_long, long_shape) if num_long else None,
+            ids if num_long else None,
+            lengths[:, shard].astype(np.int32),
+            np.arange(size) < len(rows),
+            None if seeds is None else np.c_[seeds.row, seeds.col, seeds.data].astype(np.int32),
+            None if design is None else np.pad(design[rows], ((0, size - len(rows)), (0, 0))),
+        )
+
+    arrays: Any = shards.spread([*map(of_shard, held)], num_shards)
+    return Tokens(*arrays, num_words=corpus.shape[1], num_topics=int(num_topics), chunks=chunks)  # type: ignore[misc]

@@ -1,9 +1,16 @@
 """What every model provides."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any, Self
 
+from polyax.data.formula import parse
+from polyax.data.names import with_names
 from polyax.priors.record import Record
+
+# The fields, of any model or family, that name a column or hold a formula.
+_COLUMN_FIELDS = "column", "labels", "group", "trials", "offset", "exposure"
+_FORMULA_FIELDS = "formula", "weights"
 
 
 class Model(Record):
@@ -16,6 +23,14 @@ class Model(Record):
     def _with_defaults(self) -> Self:
         defaults = self._defaults().items()
         return self._with(**{name: x for name, x in defaults if getattr(self, name) is None})
+
+    def respell(self, data: Any, others: Iterable = ()) -> Any:
+        """Spell columns as this model and ``others`` do, where only case or spaces differ."""
+        own = vars(getattr(self, "component", self)) | vars(self)
+        names = [own.get(x) for x in _COLUMN_FIELDS] + [*(own.get("columns") or ()), *others]
+        for formula in map(parse, filter(None, map(own.get, _FORMULA_FIELDS))):
+            names += [*formula.responses, *formula.covariates]
+        return with_names(data, [name for name in names if name is not None])
 
     @abstractmethod
     def read(self, data: Any) -> Any:

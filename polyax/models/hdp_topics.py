@@ -57,7 +57,7 @@ class HDPTopics(TopicModel):
             "doc_concentration": dist.Gamma(1.0, 0.2),
         }
 
-    def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
+    def _proportions(self, documents: numpyro.plate, design: Any) -> Float[Array, "document topic"]:
         gamma = declare("concentration", self.concentration, 1)[0]
         top = numpyro.sample("weights", StickBreaking(gamma, self.truncation))
         alpha = declare("doc_concentration", self.doc_concentration, 1)

@@ -22,12 +22,12 @@ class LDA(FixedTopics):  # type: ignore[misc]
 
     Parameters
     ----------
-    num_topics
-        The number of topics, K.
     doc_concentration
         α, for each topic and not their sum. By default each is learnt, under Gamma(1, K/5).
     word_concentration
         β, for each word. By default one shared value is learnt, under Gamma(1, 10).
+
+    The other parameters are those of `FixedTopics`.
 
     Examples
     --------
@@ -45,7 +45,7 @@ class LDA(FixedTopics):  # type: ignore[misc]
         each = dist.Gamma(1.0, self.num_topics / 5).expand([self.num_topics])
         return super()._defaults() | {"doc_concentration": each}
 
-    def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
+    def _proportions(self, documents: numpyro.plate, design: Any) -> Float[Array, "document topic"]:
         alpha = declare("doc_concentration", self.doc_concentration, self.num_topics)
         with documents:
             return numpyro.sample("doc_topic", GeneralizedDirichlet.from_dirichlet(alpha))

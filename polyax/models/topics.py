@@ -1,17 +1,21 @@
 """What topic models share: the topics, and the words drawn from them."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import pandas as pd
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, Int
 from numpyro import distributions as dist
+from scipy import sparse
 
 from polyax.data import Corpus, as_corpus
+from polyax.data.checks import check_size
 from polyax.distributions import GeneralizedDirichlet, SparseCounts
 from polyax.models.base import Model
 from polyax.priors.hyperparameters import (
@@ -21,6 +25,7 @@ from polyax.priors.hyperparameters import (
     declare,
 )
 from polyax.priors.record import prior
+from polyax.priors.spec import WordLists, check_names
 
 # Tables of documents or words by topics are indexed by one 32-bit integer.
 MAX_CELLS = 1_500_000_000
@@ -44,7 +49,7 @@ class TopicModel(Model):
         """The number of topics in the program."""
 
     @abstractmethod
-    def _proportions(self, documents: numpyro.plate) -> Float[Array, "document topic"]:
+    def _proportions(self, documents: numpyro.plate, design: Any) -> Float[Array, "document topic"]:
         """Declare θ and its prior."""
 
     def _defaults(self) -> dict[str, Any]:
@@ -75,14 +80,17 @@ class TopicModel(Model):
         lengths: Int[np.ndarray, " document"],
         num_words: int,
         counts: SparseCounts | None = None,
+        seeds: Int[np.ndarray, "word topic"] | None = None,
+        design: Float[np.ndarray, "document term"] | None = None,
     ) -> None:
         """The NumPyro model. Without ``counts`` it simulates them, as a dense matrix."""
         model = self._with_defaults()
         beta = declare("word_concentration", model.word_concentration, num_words)
+        beta = beta if seeds is None else beta + seeds.T
         with numpyro.plate("topic", self.size):
             topics = numpyro.sample("topic_word", GeneralizedDirichlet.from_dirichlet(beta))
         documents = numpyro.plate("document", len(lengths))
-        proportions = model._proportions(documents)
+        proportions = model._proportions(documents, design)
         with documents:
             if counts is None:
                 probs = jnp.matmul(proportions, topics, precision="highest")
@@ -95,18 +103,82 @@ class TopicModel(Model):
                 numpyro.factor("counts", gammaln(lengths + 1.0).at[counts.rows].add(terms))
 
 
+def _word_lists(given: Any, most: int) -> WordLists:
+    lists = dict(given) if isinstance(given, Mapping | WordLists) else {}
+    if not lists or not all(
+        isinstance(x, Collection) and len(x) and not isinstance(x, str) for x in lists.values()
+    ):
+        raise TypeError(f"seed_words must be like {{'war': ['army', 'navy']}}, not {given!r:.80}")
+    if len(lists) > most:
+        raise ValueError(f"seed_words has {len(lists)} topics, but num_topics is {most}")
+    return WordLists((str(label), tuple(sorted({*map(str, x)}))) for label, x in lists.items())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FixedTopics(TopicModel):
-    """A topic model that is told its number of topics."""
+    """A topic model that is told its number of topics.
+
+    Parameters
+    ----------
+    num_topics
+        The number of topics, K.
+    seed_words
+        Labels and their words, such as ``{"war": ["army", "navy"]}``, for the first topics.
+    seed_weight
+        How many tokens of its seed words a topic's prior holds, shared equally among them and
+        rounded up. By default it is 5% of the tokens of an average topic.
+    """
 
     num_topics: int  # type: ignore[misc]  # The field before it is keyword-only.
+    seed_words: Any = field(default=None, kw_only=True)
+    seed_weight: int | None = field(default=None, kw_only=True)
 
     min_topics: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         check_whole("num_topics", self.num_topics, self.min_topics)
         super().__post_init__()
+        if self.seed_weight is not None:
+            check_whole("seed_weight", self.seed_weight, 1)
+        if self.seed_words is not None:
+            object.__setattr__(self, "seed_words", _word_lists(self.seed_words, self.num_topics))
 
     @property
     def size(self) -> int:
         return self.num_topics
+
+    def resolve(self, data: Any) -> Self:
+        corpus = self.read(data)
+        model = super().resolve(corpus)
+        if self.seed_words is None:
+            return model
+        model = model._with(
+            seed_weight=self.seed_weight or -(-corpus.num_tokens // (20 * self.size))
+        )
+        check_size(*corpus.shape, corpus.num_tokens + model.seeds(corpus).sum())
+        return model
+
+    def seeds(self, corpus: Corpus) -> Any:
+        """Give what the seed words add to β in each topic, as a sparse words × topics matrix."""
+        if self.seed_words is None:
+            return None
+        names, found = (
+            corpus.words.astype(str),
+            sparse.dok_array((corpus.shape[1], self.size), dtype=np.int64),
+        )
+        for topic, (label, words) in enumerate(self.seed_words):
+            spelt = [x if x in names else x.lower() for x in words]
+            check_names(
+                [x for x in spelt if x not in names],
+                names,
+                f"seed word for {label!r}, which is not in the vocabulary:",
+            )
+            found[names.get_indexer(pd.Index(spelt)), topic] = -(
+                -(self.seed_weight or 1) // len(words)
+            )
+        return found.tocoo()
+
+    def arguments(self, data: Any) -> dict[str, Any]:
+        corpus = self.read(data)
+        seeds = self.resolve(corpus).seeds(corpus)
+        return super().arguments(corpus) | ({} if seeds is None else {"seeds": seeds.toarray()})

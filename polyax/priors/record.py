@@ -61,12 +61,13 @@ class Record(ABC):  # noqa: B024 (its subclasses have the abstract methods)
         return hash(type(self))
 
     def __repr__(self) -> str:
-        return _describe(to_spec(self))
+        return describe(to_spec(self))
 
 
-def _describe(spec: Any) -> str:
-    if isinstance(spec, dict):
-        parts = (f"{key}={_describe(value)}" for key, value in spec.items() if key != "name")
+def describe(spec: Any) -> str:
+    """Write a spec as the call that would build it, without its long arrays."""
+    if isinstance(spec, dict) and isinstance(spec.get("name"), str):
+        parts = (f"{key}={describe(value)}" for key, value in spec.items() if key != "name")
         return f"{spec['name']}({', '.join(parts)})"
     if isinstance(spec, list) and (len(spec) > 6 or any(isinstance(x, list) for x in spec)):
         return f"[{len(spec)} entries]"

@@ -30,6 +30,10 @@ def register(cls: type) -> None:
 register(NormalInverseWishart)
 
 
+class UnknownNameError(ValueError):
+    """A key, setting or column that does not exist."""
+
+
 def check_names(given: Iterable, valid: Iterable, what: str) -> None:
     """Refuse the first name that is not valid, with the nearest one that is."""
     valid = list(valid)
@@ -39,9 +43,13 @@ def check_names(given: Iterable, valid: Iterable, what: str) -> None:
                 str(name).lower(), [str(v).lower() for v in valid], n=1
             )
             hint = [f"did you mean {v!r}?" for v in valid if str(v).lower() in close]
-            raise ValueError(
-                f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid}'}"
+            raise UnknownNameError(
+                f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid!s:.600}'}"
             )
+
+
+class WordLists(tuple):
+    """Pairs of a label and its words. In a spec they are a plain table, under ``seed_words``."""
 
 
 def _parameters(cls: type) -> list[str]:
@@ -58,6 +66,8 @@ def to_spec(value: Any) -> Any:
     """
     if isinstance(value, dist.ExpandedDistribution):
         return to_spec(value.base_dist) | {"shape": to_spec(value.batch_shape)}
+    if isinstance(value, WordLists):
+        return {label: list(words) for label, words in value}
     cls = type(value)
     if cls in _CLASSES.get(cls.__name__, ()):
         arguments = {name: getattr(value, name, NotImplemented) for name in _parameters(cls)}
@@ -90,7 +100,11 @@ def from_spec(spec: Any) -> Any:
         raise ValueError(f"the table with keys {list(spec)} needs a 'name'")
     check_names([spec["name"]], _CLASSES, "name")
     cls = max(_CLASSES[spec["name"]], key=lambda cls: len(set(spec) & set(_parameters(cls))))
-    arguments = {key: from_spec(value) for key, value in spec.items() if key != "name"}
+    arguments = {
+        key: value if key == "seed_words" else from_spec(value)
+        for key, value in spec.items()
+        if key != "name"
+    }
     shape = arguments.pop("shape", None) if issubclass(cls, dist.Distribution) else None
     check_names(arguments, _parameters(cls), f"setting of {cls.__name__}")
     built = cls(**arguments)

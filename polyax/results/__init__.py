@@ -1,5 +1,6 @@
 """What it means: fits, their summaries and checks, saving and loading."""
 
+from polyax.results.checkpoints import CheckpointWarning
 from polyax.results.correlated import CTMFit
 from polyax.results.counts import CountFit
 from polyax.results.density_regression import DensityRegressionFit
@@ -7,6 +8,7 @@ from polyax.results.diagnostics import ConvergenceWarning, DriftWarning
 from polyax.results.dirichlet_multinomial import DMCountsFit, DMRegressionFit
 from polyax.results.dp_distribution import DistributionFit
 from polyax.results.dp_regression import CurvesFit, DPErrorFit, EffectsFit
+from polyax.results.export import write_csv
 from polyax.results.fit import Fit
 from polyax.results.glm import LogisticFit, MultinomialFit, NegativeBinomialFit
 from polyax.results.grouped import GroupedFit, NestedFit
@@ -19,6 +21,7 @@ from polyax.results.topics import LDAFit, TopicFit
 
 __all__ = [
     "CTMFit",
+    "CheckpointWarning",
     "ConvergenceWarning",
     "CountFit",
     "CurvesFit",
@@ -43,4 +46,5 @@ __all__ = [
     "RegressionFit",
     "SmoothFit",
     "TopicFit",
+    "write_csv",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from polyax.data import CountTable
+from polyax.results.diagnostics import count_and_interval
 from polyax.results.fit import check_numbers, some
 from polyax.results.mixture_posterior import MixturePosterior
 from polyax.results.partitions import indicators, least_variation, match_atoms
@@ -21,6 +22,14 @@ MATCHED = 0.5
 
 class Clusters(MixturePosterior):
     """One partition of the rows, with each draw's atoms matched to its clusters."""
+
+    _glossary: ClassVar = {
+        "size": "the number of rows",
+        "groups": "the number of groups that probably have the cluster",
+        "found": "the share of draws that have the cluster",
+        "uncertainty": "the mean probability that one of its rows belongs elsewhere",
+        "typical": "what it has most in excess of the rest",
+    }
 
     @cached_property
     def _sample(self) -> Int[np.ndarray, " sample"]:
@@ -165,6 +174,10 @@ class Clusters(MixturePosterior):
 
     def summary(self) -> pd.DataFrame:
         """Give each cluster's size, the share of draws that have it, and what is typical of it."""
+        return self._summary.copy()
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
         labels, uncertainty = self._assignment
         sizes = np.bincount(labels, minlength=len(self.clusters))
         table = pd.DataFrame(
@@ -191,27 +204,24 @@ class Clusters(MixturePosterior):
         }
         return table.assign(**means)
 
-    def __repr__(self) -> str:
-        table, data = self.summary(), self.data
-        counts = [
-            np.quantile(self.posterior[x], [0.5, 0.05, 0.95], method="nearest")
-            for x in ("num_clusters", "num_large_clusters")
-        ]
+    def findings(self) -> list[str]:
+        data, (every, large) = (
+            self.data,
+            (count_and_interval(self.posterior[x]) for x in ("num_clusters", "num_large_clusters")),
+        )
         names = data.categories if isinstance(data, CountTable) else data.columns
         unused = names.difference(self._draws.coding.coordinates.get("column", names))
-        lines = [
-            f"{type(self.model).__name__} on {data}; {self._describe_run()}",
+        apart = self._chains_may_differ and self._disagreement()
+        return [
+            f"Clusters: {every}, of which {large} hold at least 1% of the rows.",
+            *["The chains settled in different modes; 'found' says which clusters they share."]
+            * bool(apart),
             f"Columns: {some(names)}."
             + f" Left out as constant: {some(unused)}." * bool(len(unused)),
-            "Clusters: {} (90% interval {} to {}), of which {} ({} to {}) hold at least 1% of "
-            "the rows.".format(*counts[0], *counts[1]),
-            *(
-                ["The chains settled in different modes; 'found' says which clusters they share."]
-                if self._chains_may_differ and self._disagreement()
-                else []
-            ),
-            table.head(20).to_string(float_format="{:.4g}".format),
         ]
-        return "\n".join(
-            lines + [f"... and {len(table) - 20:,} more in summary()"] * (len(table) > 20)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        rows = pd.concat(
+            [self.data.covariates, self.labels.rename("cluster"), self.uncertainty], axis=1
         )
+        return super().tables() | {"rows": rows, "num_clusters": self.num_clusters()}

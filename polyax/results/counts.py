@@ -1,9 +1,9 @@
 """What fits of count tables offer, and those with covariates."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,15 @@ from scipy import special
 
 from polyax.data import CountTable
 from polyax.data.formula import Design
-from polyax.inference.driver import Chain, snapshot_draws
+from polyax.inference.chain import Chain, snapshot_draws
 from polyax.inference.sampler import Schedule
 from polyax.results.diagnostics import summarise
-from polyax.results.fit import PointwiseFit, label, some
+from polyax.results.fit import GIVEN_TOTALS, PointwiseFit, Target, label, some
+from polyax.results.new_rows import match_columns
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
+# A larger table of proportions is left out of the exported ones.
+_MOST_EXPORTED = 5_000_000
 _AXES = {
     "concentration": ("category",),
     "coefficients": ("term", "category"),
@@ -31,6 +34,8 @@ _AXES = {
 
 class CountFit(PointwiseFit):
     """A fitted model of a count table."""
+
+    _printed_rows = 12
 
     @classmethod
     def _coordinates(cls, model: Any, data: CountTable) -> dict[str, Any]:
@@ -99,26 +104,44 @@ class CountFit(PointwiseFit):
                 table.counts.sum(axis=0) == 0
             ],
         }
-        return found + [f"{what}: {some(names)}." for what, names in empty.items() if len(names)]
-
-    def _highlights(self) -> pd.DataFrame:
-        return self.summary()
-
-    def __repr__(self) -> str:
-        table = self._highlights()
-        lines = [
-            f"{type(self.model).__name__} on {self.data}; {self._describe_run()}",
-            f"Categories: {some(self.data.categories)}.",
-            *self.findings(),
-            table.head(12).to_string(float_format="{:.3g}".format),
+        return [*found, f"Categories: {some(table.categories)}."] + [
+            f"{what}: {some(names)}." for what, names in empty.items() if len(names)
         ]
-        return "\n".join(
-            lines + ([f"... and {len(table) - 12:,} more in summary()"] * (len(table) > 12))
-        )
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        found = {"overdispersion": self.overdispersion()}
+        if np.prod(self.data.shape) <= _MOST_EXPORTED:
+            found["proportions"] = pd.DataFrame(
+                self.proportions.values, self.data.covariates.index, self.data.categories
+            )
+        return super().tables() | found
+
+    def _target(self) -> Target:
+        return Target(GIVEN_TOTALS, self.data.categories.tolist(), [self.data.counts])
+
+    @abstractmethod
+    def _log_probs(self, table: CountTable, most: int | None = None) -> Iterator[np.ndarray]:
+        """Give the rows' log-likelihoods at each draw, or at so many."""
+
+    def _pointwise(self, **options: Any) -> Iterator[np.ndarray]:
+        return self._log_probs(self.data, **options)
+
+    def log_predictive(self, data: Any) -> pd.Series:
+        """Give the log predictive probability of each new row's counts, given its total."""
+        table = match_columns(self.model, self.data, data)
+        logs = special.logsumexp([*self._log_probs(table, 400)], axis=0, b=1 / 400)
+        return pd.Series(logs, table.covariates.index, float, "log_predictive")
 
 
 class CountRegressionFit(CountFit):
     """A fitted count model with covariates. Its ``coefficients`` are in the data's own units."""
+
+    _glossary: ClassVar = {
+        **CountFit._glossary,
+        "mean": "the coefficient, on the log scale",
+        "log2_fold_change": "of the category's proportion, when the term rises by 1",
+        "inclusion": "the probability that the effect is not 0",
+    }
 
     @classmethod
     def _coordinates(cls, model: Any, data: CountTable) -> dict[str, Any]:
@@ -149,6 +172,11 @@ class CountRegressionFit(CountFit):
     def _group_rows(self) -> Float[np.ndarray, "group term"]:
         return self.design.distinct * self.design.scale + self.design.centre
 
+    def _rows_of(self, table: CountTable) -> tuple[Float[np.ndarray, "group term"], np.ndarray]:
+        """Give a table's distinct rows of the design, and which of them each of its rows is."""
+        rows, groups = np.unique(self.design.rows(table.covariates), axis=0, return_inverse=True)
+        return rows, groups.ravel()
+
     def effects(self, prob: float = 0.9) -> pd.DataFrame:
         """Give each term's coefficient for each category, with a central interval.
 
@@ -176,7 +204,10 @@ class CountRegressionFit(CountFit):
 
     def predict(self, covariates: pd.DataFrame, prob: float = 0.9) -> pd.DataFrame:
         """Give the typical proportions for each new row of covariates, with a central interval."""
-        rows, draws = self.design.rows(covariates), self.posterior["coefficients"][:, :, 0]
+        rows, draws = (
+            self.design.rows(self.model.respell(covariates)),
+            self.posterior["coefficients"][:, :, 0],
+        )
         tables = [
             summarise(draws.copy(data=special.softmax(self._linear(x), -1)), prob) for x in rows
         ]

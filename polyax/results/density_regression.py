@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy import special
 
 from polyax.data.formula import Design
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
 from polyax.results.clusters import Clusters
 from polyax.results.diagnostics import band, check_prob

@@ -1,6 +1,6 @@
 """Whether each chain had settled, and whether the chains agree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -63,21 +63,28 @@ def _rank_diagnostics(draws: Float[np.ndarray, "chain draw quantity"]) -> np.nda
         return np.c_[gelman_rubin(scores), _sample_size(scores)]
 
 
+def entry_names(variable: xr.DataArray, entries: Iterable[int]) -> list[str]:
+    """Name some entries of a draw, by their flat positions, as in ``coefficients[age]``."""
+    labels, shape = [variable[dim].values for dim in variable.dims[2:]], variable.shape[2:]
+    places = (zip(labels, np.unravel_index(x, shape), strict=True) for x in entries)
+    return [
+        f"{variable.name}[{', '.join(str(x[i]) for x, i in place)}]".removesuffix("[]")
+        for place in places
+    ]
+
+
 def convergence(variables: xr.Dataset, most: int = 500) -> pd.DataFrame:
     """Give split R-hat and bulk effective sample size, from ranks (Vehtari et al. 2021).
 
     Constants are left out. Of a variable with more than ``most`` entries, that many stand for all.
     """
     rows, names = [np.empty((0, 2))], []
-    for name, variable in variables.items() if variables.sizes["draw"] >= 8 else ():
+    for variable in variables.values() if variables.sizes["draw"] >= 8 else ():
         draws = variable.values.reshape(*variable.shape[:2], -1)
         moving = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0)
         moving = moving[:: max(1, -(-len(moving) // most))]
         rows += [_rank_diagnostics(draws[:, :, moving])] if len(moving) else []
-        labels = [variable[dim].values for dim in variable.dims[2:]]
-        for entry in moving:
-            place = zip(labels, np.unravel_index(entry, variable.shape[2:]), strict=True)
-            names.append(f"{name}[{', '.join(str(x[i]) for x, i in place)}]".removesuffix("[]"))
+        names += entry_names(variable, moving)
     return pd.DataFrame(
         np.concatenate(rows), pd.Index(names, name="quantity"), ["r_hat", "ess_bulk"]
     )
@@ -100,6 +107,12 @@ def disagreement(table: pd.DataFrame, num_draws: int) -> str | None:
 def check_prob(prob: float) -> None:
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}")
+
+
+def count_and_interval(draws: xr.DataArray) -> str:
+    return "{} (90% interval {} to {})".format(
+        *np.quantile(draws, [0.5, 0.05, 0.95], method="nearest")
+    )
 
 
 def band(values: Float[np.ndarray, "sample point"], index: pd.Index, prob: float) -> pd.DataFrame:

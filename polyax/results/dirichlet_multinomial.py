@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 
 from polyax.data import CountTable
 from polyax.distributions import draw_dirichlet
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
 from polyax.models.dirichlet_multinomial import cheapest_form, log_likelihood
 from polyax.priors.hyperparameters import check_whole
@@ -39,14 +39,23 @@ class DirichletMultinomialFit(CountFit):
 
     _parameters: str
 
-    def _each_draw(self, most: int | None = None) -> Iterator[Float[np.ndarray, "group category"]]:
+    def _parameter_draws(self, most: int | None) -> np.ndarray:
         draws = np.concatenate(self.posterior[self._parameters].values)
-        picks = range(len(draws)) if most is None else np.arange(most) * len(draws) // most
-        return (self._concentration(draws[i]) for i in picks)
+        return draws if most is None else draws[np.arange(most) * len(draws) // most]
 
-    def _pointwise(self) -> Iterator[np.ndarray]:
-        counts, groups = jax.device_put((cheapest_form(self.data), self._groups))
-        return (np.asarray(_log_likelihood(a, groups, counts)) for a in self._each_draw())
+    def _each_draw(self, most: int | None = None) -> Iterator[Float[np.ndarray, "group category"]]:
+        return map(self._concentration, self._parameter_draws(most))
+
+    def _concentrations(
+        self, table: CountTable, most: int | None
+    ) -> tuple[Iterator[np.ndarray], np.ndarray]:
+        """Give draws of a for any rows, and which row of it each has."""
+        return self._each_draw(most), np.zeros(len(table), np.int32)
+
+    def _log_probs(self, table: CountTable, most: int | None = None) -> Iterator[np.ndarray]:
+        draws, groups = self._concentrations(table, most)
+        counts, groups = jax.device_put((cheapest_form(table), groups))
+        return (np.asarray(_log_likelihood(a, groups, counts)) for a in draws)
 
     def proportion_draws(self, num_draws: int = 200, *, seed: int = 0) -> xr.DataArray:
         """Draw each row's own proportions from their posterior, for intervals."""
@@ -121,6 +130,12 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
     def _concentration(self, parameters: np.ndarray) -> Float[np.ndarray, "group category"]:
         return np.exp(self._group_rows @ parameters)
 
+    def _concentrations(
+        self, table: CountTable, most: int | None
+    ) -> tuple[Iterator[np.ndarray], np.ndarray]:
+        rows, groups = self._rows_of(table)
+        return (np.exp(rows @ x) for x in self._parameter_draws(most)), groups
+
     @cached_property
     def proportions(self) -> xr.DataArray:
         check_numbers("proportions", math.prod(self.data.shape), "Use predict")
@@ -173,4 +188,4 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
             return super().findings()
         changed = [f"{category} with {term}" for term, category in self.changed().index]
         listed = some(changed) or "nothing"
-        return [*super().findings(), f"Changed, at a 5% false discovery rate: {listed}."]
+        return [f"Changed, at a 5% false discovery rate: {listed}.", *super().findings()]

@@ -13,8 +13,8 @@ from jaxtyping import Array, ArrayLike
 
 from polyax.data import NumberTable
 from polyax.distributions import DiscreteMeasure
+from polyax.inference.chain import Chain
 from polyax.inference.dp_distribution import draw_measure
-from polyax.inference.driver import Chain
 from polyax.inference.sampler import Schedule
 from polyax.models import Model
 from polyax.priors.hyperparameters import is_learnt, traced
@@ -125,6 +125,12 @@ class DistributionFit(Fit):
         )
         return pd.concat([*(summarise(x, prob) for x in self.posterior.values()), quartiles])
 
-    def __repr__(self) -> str:
-        title = f"{self.model} on {self.data.shape[0]:,} values; {self._describe_run()}"
-        return f"{title}\n{self.summary().to_string(float_format='{:.4g}'.format)}"
+    @property
+    def _subject(self) -> str:
+        return f"{self.model} on {self.data.shape[0]:,} values"
+
+    def findings(self) -> list[str]:
+        mean, lower, upper = summarise(self.posterior["mean"], 0.9).iloc[0][
+            ["mean", "lower", "upper"]
+        ]
+        return [f"The mean is {mean:.4g} (90% interval {lower:.4g} to {upper:.4g})."]

@@ -62,11 +62,14 @@ class DPErrorFit(_DPFit):
         for rows in blocks_of_rows(len(frame), errors.loc.size):
             yield rows, errors._replace(loc=errors.loc + (coefficients @ design[rows].T)[..., None])
 
+    @property
+    def _residuals(self) -> Float[np.ndarray, " row"]:
+        fitted = self._table.design.rows(self._frame) @ self.summary()["mean"].to_numpy()
+        return self._response(self._frame) - fitted
+
     def error_density(self, points: Any = None, *, prob: float = 0.9) -> pd.DataFrame:
         """Give the errors' density with a credible band, by default across the residuals."""
-        if points is None:
-            fitted = self._table.design.rows(self._frame) @ self.summary()["mean"].to_numpy()
-            points = spanning_grid(self._response(self._frame) - fitted)
+        points = spanning_grid(self._residuals) if points is None else points
         grid = pd.Index(np.ravel(points), float, name="error")
         check_numbers("the density", 1000 * len(grid) * self.model.truncation, "Give fewer points")
         return band(np.exp(self._errors(self._numbers(1000)).log_prob(grid.to_numpy())), grid, prob)
@@ -149,6 +152,9 @@ class EffectsFit(_DPFit):
         )
         return summarise(draws.isel(term=self.model.random_terms(self._table)), prob)
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return super().tables() | {"groups": self.labels.to_frame()}
+
     def population(self, size: int = 4000, *, seed: int = 0) -> pd.DataFrame:
         """Simulate the coefficients of new groups, for the terms that vary."""
         check_whole("size", size, 1)
@@ -190,6 +196,6 @@ class CurvesFit(EffectsFit):
 
     def _headlines(self) -> list[str]:
         clusters = list(self.labels.groupby(self.labels).groups.items())
-        lines = [f"{k:>4}: {some(names, 8)}" for k, names in clusters[:12]]
+        lines = [f"Cluster {k}: {some(names, 8)}." for k, names in clusters[:12]]
         lines += [f"... and {len(clusters) - 12} more in labels"] * (len(clusters) > 12)
-        return ["The groups in each cluster:", *lines, "The mean curve:"]
+        return [*lines, "Coefficients are those of the mean curve."]

@@ -4,26 +4,32 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from importlib import metadata, util
+from importlib import import_module, metadata, util
 from os import PathLike
-from typing import Any, ClassVar, Self
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
 
-import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from polyax.inference.driver import Chain
+from polyax.data.digest import digest
+from polyax.inference.chain import Chain
 from polyax.inference.sampler import STATISTIC, Schedule
 from polyax.models import Model, from_spec
+from polyax.priors.spec import check_names
 from polyax.results import storage
+from polyax.results.atomic import write_text
 from polyax.results.diagnostics import (
     ConvergenceWarning,
     DriftWarning,
     convergence,
     disagreement,
+    entry_names,
     find_drift,
 )
+from polyax.results.export import write_csv
+from polyax.results.final_state import final_state
 
 # Arrays that are made on demand hold at most this many numbers.
 MAX_NUMBERS = 250_000_000
@@ -70,16 +76,16 @@ def label(
     )
 
 
-def state_group(chains: Sequence[Chain]) -> xr.Dataset:
-    """Name each array of the chains' final states by its path, such as ``topics.probs``."""
-    leaves = (jax.tree.leaves_with_path(chain.state) for chain in chains)
-    named = [{jax.tree_util.keystr(path)[1:]: x for path, x in each} for each in leaves]
-    return xr.Dataset(
-        {
-            name: (["chain", *(f"{name}.{axis}" for axis in range(array.ndim - 1))], array)
-            for name, array in stack(named).items()
-        }
-    )
+class Target(NamedTuple):
+    """What a fit's scores are of: the kind of number, the columns, and their fitted values."""
+
+    measure: str
+    names: Sequence
+    values: Sequence
+
+
+DENSITY, PROBABILITY = "a density", "a probability"
+GIVEN_TOTALS = "the probability of counts given their total"
 
 
 class Fit(ABC):
@@ -94,11 +100,17 @@ class Fit(ABC):
     model
         The model, with every default filled in.
     settings
-        How it was run: method, seed, run lengths, device and versions.
+        How it was run: method, seed, run lengths, the data's hash, device and versions.
     """
 
     # Scalars that no relabelling changes, each with the smallest drift that matters.
     monitored: ClassVar[Mapping[str, float]] = {}
+    # What the columns of the main table mean, for a report.
+    _glossary: ClassVar[Mapping[str, str]] = {
+        "lower": "with upper, the central 90% interval",
+        "mcse": "the Monte Carlo error of the mean: how much another run could change it",
+    }
+    _printed_rows: ClassVar[int] = 20
 
     def __init__(self, tree: xr.DataTree) -> None:
         self.tree = tree
@@ -117,15 +129,87 @@ class Fit(ABC):
         cls, model: Model, data: Any, chains: list[Chain], schedule: Schedule, settings: dict
     ) -> Self:
         names = [name for name in chains[0].draws if name.startswith(STATISTIC)]
-        statistics = [{x.removeprefix(STATISTIC): c.draws.pop(x) for x in names} for c in chains]
-        groups = cls.groups(model, data, chains, schedule) | {"final_state": state_group(chains)}
+        statistics = [{x.removeprefix(STATISTIC): c.draws[x] for x in names} for c in chains]
+        chains = [
+            c._replace(draws={x: c.draws[x] for x in c.draws if x not in names}) for c in chains
+        ]
+        groups = cls.groups(model, data, chains, schedule)
         if names:
             groups["sample_stats"] = label(statistics, ("draw",), {}, {})
         return cls(storage.build_tree(groups, model, settings))
 
+    def keep_final_state(self, chains: Sequence[Chain]) -> None:
+        groups = {name: node.to_dataset() for name, node in self.tree.children.items()}
+        self.tree["final_state"] = final_state(chains, groups)
+
     @abstractmethod
     def summary(self) -> pd.DataFrame:
         """Give the main findings as a table."""
+
+    @property
+    def _subject(self) -> str:
+        return f"{type(self.model).__name__} on {self.data}"  # type: ignore[attr-defined]
+
+    @property
+    def title(self) -> str:
+        return f"{self._subject}; {self._describe_run()}"
+
+    def findings(self) -> list[str]:
+        """Say in a few sentences what was found."""
+        return []
+
+    def _highlights(self) -> pd.DataFrame:
+        """Give the table to print, with the rows that matter most first."""
+        return self.summary()
+
+    def _print(self, table: pd.DataFrame) -> str:
+        return table.to_string(float_format="{:.4g}".format)
+
+    def __repr__(self) -> str:
+        table, most = self._highlights(), self._printed_rows
+        more = [f"... and {len(table) - most:,} more in summary()"] * (len(table) > most)
+        return "\n".join([self.title, *self.findings(), self._print(table.head(most)), *more])
+
+    def _repr_html_(self) -> str:
+        return import_module("polyax.results.report").summary_html(self)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Give the results as data frames, by name."""
+        return {"summary": self.summary(), "diagnostics": self.diagnostics()}
+
+    def export(self, folder: str | PathLike[str]) -> None:
+        """Write each of `tables` as a CSV file that a spreadsheet opens safely."""
+        for name, table in self.tables().items():
+            write_csv(table, Path(folder, f"{name}.csv"))
+
+    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
+        """Draw one of `polyax.plots`, by default the main one for this fit, and give its axes."""
+        plots = import_module("polyax.results.plots")
+        own = {x.__name__: x for x in (*plots.FINDINGS, *plots.CHECKS) if x.suits(self)}
+        check_names([kind := kind or next(iter(own))], own, "plot for this fit:")
+        return own[kind](self, ax, **options)
+
+    def report(self, path: str | PathLike[str] | None = None) -> str:
+        """Give one HTML page of findings, checks and settings, and write it to any path."""
+        page = import_module("polyax.results.report").render(self)
+        if path is not None:
+            write_text(path, page)
+        return page
+
+    def _target(self) -> Target:
+        raise ValueError(f"{type(self.model).__name__} gives new rows no score")
+
+    def _held_out(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give each new row's log predictive probability, and how many units it is of."""
+        self._target()
+        logs = self.log_predictive(data).to_numpy()  # type: ignore[attr-defined]
+        return logs, np.ones(len(logs))
+
+    def _was_fitted_to(self, data: Any) -> bool:
+        try:
+            return digest(self.model.read(self.model.respell(data))) == self.settings["data_hash"]
+        except (TypeError, ValueError):  # A few new rows need not be fit to be fitted.
+            return False
 
     @property
     def posterior(self) -> xr.Dataset:
@@ -156,7 +240,18 @@ class Fit(ABC):
 
     def diagnostics(self) -> pd.DataFrame:
         """Give R-hat and the effective sample size of each quantity that chains can share."""
+        return self._convergence.copy()
+
+    @cached_property
+    def _convergence(self) -> pd.DataFrame:
         return convergence(self._comparable())
+
+    def _draws_of(self, quantity: str) -> np.ndarray:
+        """Give the draws, by chain, of a row of `diagnostics`."""
+        name = quantity.partition("[")[0]
+        draws = self._comparable()[name]
+        place = entry_names(draws, range(draws[0, 0].size)).index(quantity)
+        return draws.values.reshape(*draws.shape[:2], -1)[..., place]
 
     def _disagreement(self) -> str | None:
         sizes = self.posterior.sizes

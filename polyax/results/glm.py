@@ -11,11 +11,11 @@ from jaxtyping import Float
 from scipy import sparse, special
 
 from polyax.data.regression_table import RegressionTable
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.regression.glm import outcomes_of
 from polyax.inference.sampler import Schedule
-from polyax.results.diagnostics import band
-from polyax.results.fit import some
+from polyax.results.diagnostics import band, summarise
+from polyax.results.fit import PROBABILITY, some
 from polyax.results.laws import Binomial, Categorical, Law, NegativeBinomial
 from polyax.results.predictions import Numbers, blocks_of_rows
 from polyax.results.regression import RegressionFit, storable
@@ -56,6 +56,7 @@ class GLMFit(RegressionFit):
     that the fit has not seen draws its intercept from the population.
     """
 
+    _measure = PROBABILITY
     _axes: ClassVar = {
         "coefficients": ("category", "term"),
         "intercepts": ("category", "group"),
@@ -94,6 +95,10 @@ class GLMFit(RegressionFit):
                     )
                 predictors += own
             yield rows, predictors
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        own = {"groups": summarise(self.posterior["intercepts"], 0.9)} if self._table.groups else {}
+        return super().tables() | own
 
     @cached_property
     def notes(self) -> list[str]:

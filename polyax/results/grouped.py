@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from polyax.data.groups import Groups
 from polyax.models.grouped import over_all_atoms
-from polyax.results.diagnostics import band, check_prob
+from polyax.results.diagnostics import band, check_prob, count_and_interval
 from polyax.results.fit import check_numbers, some
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.mixtures import MixtureFit
@@ -125,9 +125,13 @@ class GroupedFit(MixtureFit):
         index = pd.MultiIndex.from_product([names, grid], names=[self.model.group, column])
         return band(np.reshape(values, (len(values), -1)), index, prob)
 
-    def __repr__(self) -> str:
-        first, rest = super().__repr__().split("\n", 1)
-        return f"{first}\nGroups by {self.model.group!r}: {some(self.group_names)}.\n{rest}"
+    def findings(self) -> list[str]:
+        shared = (self.sharing() > 0.5).all().sum()
+        groups = f"Groups by {self.model.group!r}: {some(self.group_names)}."
+        return [*super().findings(), f"{groups} All of them have {shared} of the clusters."]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return super().tables() | {"group_weights": self.group_weights}
 
 
 class NestedFit(GroupedFit):
@@ -148,17 +152,13 @@ class NestedFit(GroupedFit):
         """Give the probability that two groups have one distribution."""
         return sharing_probabilities(self._group_draws, self.group_names)
 
-    def __repr__(self) -> str:
-        counts = np.quantile(
-            self.posterior["num_distributions"], [0.5, 0.05, 0.95], method="nearest"
-        )
-        families = self.group_labels.groupby(self.group_labels).groups
-        return "\n".join(
-            [
-                super().__repr__(),
-                "Distributions: {} (90% interval {} to {}). The groups that have each:".format(
-                    *counts
-                ),
-                *(f"{k:>4}: {some(names)}" for k, names in list(families.items())[:12]),
-            ]
-        )
+    def findings(self) -> list[str]:
+        families = list(self.group_labels.groupby(self.group_labels).groups.items())
+        return [
+            f"Distributions: {count_and_interval(self.posterior['num_distributions'])}.",
+            *(f"Distribution {k}: {some(names)}." for k, names in families[:12]),
+            *super().findings(),
+        ]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return super().tables() | {"groups": self.group_labels.to_frame()}

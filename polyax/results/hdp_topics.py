@@ -9,11 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from polyax.data import Corpus
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.inference.topics import lda
-from polyax.results.diagnostics import ConvergenceWarning
+from polyax.results.diagnostics import ConvergenceWarning, count_and_interval
 from polyax.results.topics import TopicFit
 
 
@@ -80,9 +80,10 @@ class HDPTopicsFit(TopicFit):
             ]
         return found
 
-    def __repr__(self) -> str:
+    def findings(self) -> list[str]:
         counts = self.posterior["num_topics"]
         means = ", ".join(f"{x:.0f}" for x in counts.mean("draw").values)
-        return "{}\nTopics in use: {} (90% interval {} to {}); by chain, {}.".format(
-            super().__repr__(), *np.quantile(counts, [0.5, 0.05, 0.95], method="nearest"), means
-        )
+        return [
+            *super().findings(),
+            f"Topics in use: {count_and_interval(counts)}; by chain, {means}.",
+        ]

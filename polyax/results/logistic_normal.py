@@ -43,10 +43,12 @@ class LogisticNormalFit(CountRegressionFit):
     def proportions(self) -> xr.DataArray:
         return self.tree["means"].to_dataset()["proportions"].mean("chain")
 
-    def _normals(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Give each draw's coefficients and covariance."""
+    def _normals(self, most: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Give the coefficients and covariance of each draw, or of so many."""
         names = "coefficients", "logit_scale", "correlation"
-        draws = zip(*(np.concatenate(self.posterior[name].values) for name in names), strict=True)
+        every = [np.concatenate(self.posterior[name].values) for name in names]
+        picks = slice(None) if most is None else np.arange(most) * len(every[0]) // most
+        draws = zip(*(x[picks] for x in every), strict=True)
         return ((coefficients, _square(scale, pairs)) for coefficients, scale, pairs in draws)
 
     def _matrix(self, values: np.ndarray) -> xr.DataArray:
@@ -72,6 +74,9 @@ class LogisticNormalFit(CountRegressionFit):
         table.index = pd.MultiIndex.from_arrays(pairs, names=["category", "other_category"])
         return table.sort_values("mean", ascending=False)
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return super().tables() | {"correlations": self.correlations()}
+
     def _variance_factors(self) -> xr.Dataset:
         """To first order, at the mean covariates: tr(J Σ J) / tr(J), with J = diag p − ppᵀ."""
 
@@ -87,20 +92,23 @@ class LogisticNormalFit(CountRegressionFit):
             {"variance_factor": (("chain", "draw"), 1 + (self._typical_total - 1) * r)}
         )
 
-    def _pointwise(self, num_samples: int = 64) -> Iterator[np.ndarray]:
+    def _log_probs(
+        self, table: CountTable, most: int | None = None, num_samples: int = 64
+    ) -> Iterator[np.ndarray]:
         check_whole("num_samples", num_samples, 4)
-        rows, errors = self._group_rows[self.design.groups], []
+        rows, errors = self.design.rows(table.covariates), []
         counts, key = (
-            jax.device_put(self.data.counts.toarray()),
+            jax.device_put(table.counts.toarray()),
             jax.random.key(0, impl="philox4x32"),
         )
-        for i, (coefficients, covariance) in enumerate(self._normals()):
+        for i, (coefficients, covariance) in enumerate(self._normals(most)):
             with jax.enable_x64(True):
                 arguments = counts, rows @ coefficients, covariance, num_samples
                 values, error = map(np.asarray, _marginal(jax.random.fold_in(key, i), *arguments))
             errors.append(np.mean(error**2))
             yield values
-        if (error := np.sqrt(np.mean(errors))) > 0.2:
+        # The errors of a mean over draws cancel.
+        if most is None and (error := np.sqrt(np.mean(errors))) > 0.2:
             warnings.warn(
                 "each pointwise log-likelihood has a Monte Carlo error of about "
                 f"{error:.2f}, which "

@@ -10,15 +10,15 @@ import xarray as xr
 from jaxtyping import Float
 from scipy import special
 
-from polyax.components import Multinomial
+from polyax.components import Gaussian, Linear, Multinomial
 from polyax.data import CountTable, NumberTable
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.mixtures.layout import State, row_order
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
 from polyax.results.diagnostics import ConvergenceWarning, convergence, disagreement, find_drift
-from polyax.results.fit import Fit, PointwiseFit, label
+from polyax.results.fit import DENSITY, GIVEN_TOTALS, PROBABILITY, Fit, PointwiseFit, Target, label
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
@@ -92,6 +92,27 @@ class MixturePosterior(PointwiseFit):
     @property
     def _row_labels(self) -> np.ndarray:
         return row_labels(self.data.covariates)
+
+    def _target(self) -> Target:
+        data, family, known = self.data, self.model.family, self.model.known(self.data).labels
+        if isinstance(data, CountTable):
+            return Target(
+                GIVEN_TOTALS,
+                data.categories.tolist(),
+                [data.counts, *[known] * bool(self.model.labels)],
+            )
+        names = list(self._draws.coding.coordinates.get("column", data.columns))
+        encoded, atoms = self._draws.coding.encode(data, np.arange(1)), self._draws.parameters(0)[1]
+        continuous = (
+            isinstance(family, Gaussian | Linear)
+            or not family.distribution(atoms, encoded.given).is_discrete
+        )
+        values = [data.values[:, data.columns.get_loc(x)] for x in sorted(names)]
+        return Target(
+            DENSITY if continuous else PROBABILITY,
+            names,
+            values + [known] * bool(self.model.labels),
+        )
 
     def _comparable(self) -> xr.Dataset:
         """Among many rows, clusters of one or two come and go slowly, and matter little."""

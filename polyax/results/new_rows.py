@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyax.data import Corpus, CountTable
+from polyax.data import Corpus, CountTable, as_count_table
+from polyax.data.tables import is_anndata
 
 
 def match_columns(model: Any, fitted: Any, data: Any) -> Any:
@@ -14,16 +15,22 @@ def match_columns(model: Any, fitted: Any, data: Any) -> Any:
     Unknown words are left out.
     """
     names = fitted.categories if isinstance(fitted, CountTable) else fitted.columns
+    read = model.family.read if hasattr(model, "family") else as_count_table
     named = names.dtype.kind != "i"
+    data = model.respell(
+        as_count_table(data) if is_anndata(data) and isinstance(fitted, CountTable) else data,
+        names if named else (),
+    )
+    data = pd.concat([data.to_df(), data.obs], axis=1) if is_anndata(data) else data
     if isinstance(data, Corpus) and data.vocabulary is not None and named:
         data = data.with_words(names)
     if isinstance(data, CountTable) and named and data.categories.dtype.kind != "i":
-        return model.family.read(data, list(names), [])
+        return read(data, list(names), [])
     if isinstance(data, pd.DataFrame) and (named or set(names) <= set(data.columns)):
-        return model.family.read(data.rename(columns=str) if named else data, tuple(names), [])
+        return read(data.rename(columns=str) if named else data, tuple(names), [])
     if isinstance(data, list | np.ndarray) and np.ndim(data) == 1 and len(names) > 1:
         data = [data]
-    table = model.family.read(data, None, [])
+    table = read(data, None, [])
     if table.shape[1] != len(names):
         raise ValueError(
             f"the new rows have {table.shape[1]:,} columns, but the fit has {len(names):,}"

@@ -77,14 +77,21 @@ def word_coordinate(corpus: Corpus) -> dict[str, np.ndarray]:
 def corpus_to_group(corpus: Corpus) -> xr.Dataset:
     variables = _matrix_to_variables(corpus.counts, "document")
     return xr.Dataset(
-        variables | frame_to_variables(corpus.metadata, "document"), word_coordinate(corpus)
+        variables | frame_to_variables(corpus.metadata, "document"),
+        word_coordinate(corpus),
+        {"tokeniser": json.dumps(corpus.tokeniser)},
     )
 
 
 def corpus_from_group(group: xr.Dataset) -> Corpus:
     words = group["word"].values
     counts = _matrix_from_variables(group, len(words))
-    return Corpus(counts, None if words.dtype.kind == "i" else words, frame_from_variables(group))
+    return Corpus(
+        counts,
+        None if words.dtype.kind == "i" else words,
+        frame_from_variables(group),
+        tokeniser=json.loads(group.attrs.get("tokeniser", "null")),
+    )
 
 
 def table_to_group(table: CountTable | NumberTable) -> xr.Dataset:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ import xarray as xr
 from jaxtyping import Int
 from scipy import special
 
-from polyax.data.tables import as_frame
+from polyax.data.formula import parse
+from polyax.data.tables import as_frame, is_numeric
 from polyax.priors.hyperparameters import check_whole
 from polyax.results.diagnostics import band, check_prob
-from polyax.results.fit import PointwiseFit, check_numbers, evenly
+from polyax.results.fit import DENSITY, PointwiseFit, Target, check_numbers, evenly
 from polyax.results.laws import Law
 from polyax.results.observed import row_labels
 
@@ -22,6 +23,8 @@ Numbers = Int[np.ndarray, " sample"]
 
 class Predictions(PointwiseFit):
     """A fit that gives the law of its response at any rows. Left out, they are the fitted ones."""
+
+    _measure: ClassVar[str] = DENSITY
 
     @property
     @abstractmethod
@@ -40,8 +43,19 @@ class Predictions(PointwiseFit):
     def _row_labels(self) -> np.ndarray:
         return row_labels(self._frame)
 
+    @property
+    def _covariates(self) -> list[str]:
+        formulas = filter(None, (vars(self.model).get(x) for x in ("formula", "weights")))
+        return sorted({name for x in formulas for name in parse(x).covariates})
+
+    def _target(self) -> Target:
+        [name] = parse(self.model.formula).responses
+        column = self._frame[name]
+        values = column.to_numpy(float) if is_numeric(column) else column.astype(str)
+        return Target(self._measure, [name], [values])
+
     def _rows(self, data: Any) -> pd.DataFrame:
-        return self._frame if data is None else as_frame(data)
+        return self._frame if data is None else as_frame(self.model.respell(data))
 
     def _numbers(self, most: float = np.inf) -> Numbers:
         return evenly(self.posterior.sizes["chain"] * self.posterior.sizes["draw"], most)

@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 
 from polyax.data.regression_table import RegressionTable
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
 from polyax.results.diagnostics import summarise
 from polyax.results.fit import label, some, stack
 from polyax.results.observed import frame_from_variables, frame_to_variables, row_labels
 from polyax.results.predictions import Numbers, Predictions
+
+_UNPRINTED = "coefficients", "row_log_probability", "largest_share"
 
 
 class RegressionFit(Predictions):
@@ -23,6 +25,7 @@ class RegressionFit(Predictions):
     # The axes of variables, and those variables that are kept apart from the posterior.
     _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"coefficients": ("term",)}
     _apart: ClassVar[Sequence[str]] = ()
+    _printed_rows = 40
 
     @classmethod
     def _coordinates(cls, model: Any, table: RegressionTable) -> dict[str, Any]:
@@ -84,25 +87,19 @@ class RegressionFit(Predictions):
     def _headlines(self) -> list[str]:
         return []
 
-    def __repr__(self) -> str:
-        table, lines = self.summary(), []
+    @property
+    def _subject(self) -> str:
+        return f"{type(self.model).__name__} of {self.model.formula!r:.200} on {self._table}"
+
+    def findings(self) -> list[str]:
+        lines = self._headlines()
         for name, draws in self.posterior.items():
-            if name != "coefficients" and draws[0, 0].size <= 6 and "group" not in draws.dims:
+            if name not in _UNPRINTED and draws[0, 0].size <= 6 and "group" not in draws.dims:
                 found = summarise(draws, 0.9)[["mean", "lower", "upper"]].to_numpy()
                 lines.append(
                     f"{name}: " + "; ".join("{:.4g} ({:.4g} to {:.4g})".format(*x) for x in found)
                 )
-        return "\n".join(
-            [
-                f"{type(self.model).__name__} of {self.model.formula!r:.200} on {self._table}; "
-                f"{self._describe_run()}",
-                *self._headlines(),
-                table.head(40).to_string(float_format="{:.4g}".format),
-                *[f"... and {len(table) - 40:,} more in summary()"] * (len(table) > 40),
-                *lines,
-                *(f"Note: {note}" for note in self.notes),
-            ]
-        )
+        return lines + [f"Note: {note}" for note in self.notes]
 
 
 def storable(names: Any) -> np.ndarray:

@@ -1,14 +1,15 @@
 """Fits as netCDF files. Settings are JSON, and nothing is pickled."""
 
 import json
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 import xarray as xr
 
 from polyax.models import Model, to_spec
+from polyax.results.atomic import replacing
 
 FORMAT_VERSION = 1
 
@@ -23,22 +24,31 @@ def build_tree(groups: Mapping[str, xr.Dataset], model: Model, settings: dict) -
 
 
 def write(tree: xr.DataTree, path: str | PathLike[str]) -> None:
-    path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".polyax-") as folder:
-        tree.to_netcdf(draft := Path(folder, path.name), engine="h5netcdf")
-        draft.replace(path)
+    # Through a Python file, HDF5 meets a full disk as an ordinary error.
+    with replacing(path) as draft, draft.open("wb+") as file:
+        tree.to_netcdf(file, engine="h5netcdf")
 
 
-def read(path: str | PathLike[str]) -> xr.DataTree:
+@contextmanager
+def _opened(path: str | PathLike[str]) -> Iterator[xr.DataTree]:
     Path(path).stat()  # A missing file gets the usual error.
     try:
         with xr.open_datatree(path, engine="h5netcdf") as tree:
-            version = tree.attrs.get("polyax_format")
-            if version == FORMAT_VERSION:
-                return tree.load()
-    except (OSError, ValueError) as error:
+            if (version := tree.attrs.get("polyax_format")) == FORMAT_VERSION:
+                yield tree
+                return
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise ValueError(f"{path} is not a saved fit, or is cut short: {error}") from None
     if version is None:
         raise ValueError(f"{path} is a netCDF file, but not one that polyax saved")
     raise ValueError(f"{path} has format {version}, which needs a newer polyax")
+
+
+def read_attributes(path: str | PathLike[str]) -> dict:
+    with _opened(path) as tree:
+        return tree.attrs
+
+
+def read(path: str | PathLike[str]) -> xr.DataTree:
+    with _opened(path) as tree:
+        return tree.load()

@@ -10,17 +10,20 @@ import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from polyax.data import Corpus, as_corpus
-from polyax.inference.driver import Chain, run_chains, snapshot_draws
+from polyax.inference.chain import Chain, snapshot_draws
+from polyax.inference.driver import run_chains
 from polyax.inference.sampler import Sampler, Schedule
-from polyax.inference.tokens import lay_out
+from polyax.inference.tokens import Tokens, lay_out
 from polyax.inference.topics import lda
 from polyax.priors.hyperparameters import check_whole, is_learnt
+from polyax.results import ldavis
 from polyax.results.alignment import match_topics, overlap
-from polyax.results.fit import Fit, label
+from polyax.results.fit import Fit, Target, label
 from polyax.results.observed import corpus_from_group, corpus_to_group, row_labels, word_coordinate
+from polyax.results.topic_words import coherence, frex
 
 # A topic is stable if every other chain has one that shares this much of its probability.
 STABLE = 0.7
@@ -33,6 +36,7 @@ _AXES = {
     "word_concentration": ("word",),
     "logit_mean": ("topic",),
     "logit_scale": ("topic",),
+    "coefficients": ("term", "topic"),
     "correlation": ("topic", "other_topic"),
     "topic_word": ("word", "topic"),
     "imputed_word": ("missing",),
@@ -64,6 +68,18 @@ class TopicFit(Fit):
 
     monitored: ClassVar = MappingProxyType({"word_log_probability": 0.03, "doc_entropy": 0.05})
     _new_documents: ClassVar[Sampler]
+    _printed_rows = 30
+    _glossary: ClassVar = {
+        "share": "of all the tokens",
+        "stability": "how much of the topic the other chains' best match has too, from 0 to 1",
+        "stable": "whether every chain found the topic",
+        "npmi": "whether its top words occur in the same documents, from −1 to 1. Above 0 is good",
+        "frex": "words that are both frequent in the topic and exclusive to it",
+    }
+
+    @classmethod
+    def _coordinates(cls, model: Any, data: Corpus) -> dict[str, Any]:
+        return word_coordinate(data) | {"document": row_labels(data.metadata)}
 
     @classmethod
     def groups(
@@ -73,9 +89,12 @@ class TopicFit(Fit):
         scores = [np.mean(c.draws["word_log_probability"] - c.draws["doc_entropy"]) for c in chains]
         reference = int(np.argmax(scores))
         topics = [chain.means["topic_word"].T for chain in chains]
-        orders = np.stack([match_topics(topics[reference], other) for other in topics])
+        # A seeded topic has its place in every chain.
+        fixed = len(vars(model).get("seed_words") or ())
+        free = (match_topics(topics[reference][fixed:], other[fixed:]) for other in topics)
+        orders = np.stack([np.r_[np.arange(fixed), fixed + x] for x in free])
         orders[reference] = np.arange(len(topics[reference]))
-        coords = word_coordinate(data) | {"document": row_labels(data.metadata)}
+        coords = cls._coordinates(model, data)
         means = _label([chain.means for chain in chains], orders, (), coords)
         means["original_topic"] = (("chain", "topic"), orders)
         kept = coords | {"draw": snapshot_draws(schedule)}
@@ -146,12 +165,73 @@ class TopicFit(Fit):
         """Each topic's mean `overlap`, from 0 to 1. It is NaN if there was only one chain."""
         return self.overlap.mean(axis=1).rename("stability")
 
-    def top_words(self, n: int = 10) -> pd.DataFrame:
-        """Give each topic's ``n`` most probable words, in a row for each topic."""
+    def _best(
+        self, scores: Float[np.ndarray, "topic word"], n: int
+    ) -> Int[np.ndarray, "topic rank"]:
         check_whole("n", n, 1)
-        best = np.argsort(-self.topic_word.values, axis=1, kind="stable")[:, :n]
+        return np.argsort(-scores, axis=1, kind="stable")[:, :n]
+
+    def _word_table(self, best: Int[np.ndarray, "topic rank"]) -> pd.DataFrame:
         ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")
         return pd.DataFrame(self.means["word"].values[best], self._topics, ranks)
+
+    def top_words(self, n: int = 10) -> pd.DataFrame:
+        """Give each topic's ``n`` most probable words, in a row for each topic."""
+        return self._word_table(self._best(self.topic_word.values, n))
+
+    def frex_words(self, n: int = 10, *, weight: float = 0.5) -> pd.DataFrame:
+        """Give each topic's frequent and exclusive words, with this ``weight`` on exclusivity."""
+        if not 0 <= weight <= 1:
+            raise ValueError(f"weight must be from 0 to 1, not {weight}")
+        return self._word_table(self._best(frex(self.topic_word.values, weight), n))
+
+    def coherence(self, n: int = 10, *, documents: Any = None) -> pd.DataFrame:
+        """Give each topic's ``npmi`` and ``umass``: how often its top words share a document.
+
+        Higher is better. They are counted in the fitted corpus, or in other ``documents``.
+        """
+        corpus = self.data if documents is None else self._match_words(documents)
+        return pd.DataFrame(
+            coherence(corpus.counts, self._best(self.topic_word.values, n)), self._topics
+        )
+
+    def typical_documents(self, n: int = 3) -> pd.DataFrame:
+        """Give the documents with the highest proportion of each topic, and their metadata."""
+        proportions = np.where(self.data.lengths > 0, self.doc_topic.values.T, 0)
+        best = self._best(proportions, n)
+        index = pd.MultiIndex.from_product(
+            [self._topics, range(1, best.shape[1] + 1)], names=["topic", "rank"]
+        )
+        found = {
+            "document": self.means["document"].values[best].ravel(),
+            "proportion": np.take_along_axis(proportions, best, 1).ravel(),
+        }
+        beside = self.data.metadata.iloc[best.ravel()].set_axis(index)
+        return pd.concat([pd.DataFrame(found, index), beside], axis=1)
+
+    @cached_property
+    def topic_names(self) -> pd.Series:
+        """Each topic's number, and its seeds' label or else its three top words."""
+        names = self.top_words(3).astype(str).agg(" ".join, axis=1)
+        seeded = pd.Series(
+            [label for label, _ in vars(self.model).get("seed_words") or ()], dtype=str
+        )
+        return self._topics.astype(str) + " " + seeded.reindex(names.index).fillna(names)
+
+    def to_pyldavis(self, **options: Any) -> Any:
+        """Give what ``pyLDAvis.save_html`` takes. It counts from 1, so its topic k + 1 is our k."""
+        return ldavis.prepare(self, options)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        proportions = pd.DataFrame(
+            self.doc_topic.values, self.data.metadata.index, self.topic_names
+        )
+        return super().tables() | {
+            "summary": self._highlights(),
+            "top_words": self.top_words(30),
+            "typical_documents": self.typical_documents(5),
+            "documents": pd.concat([self.data.metadata, proportions], axis=1),
+        }
 
     def summary(self, num_words: int = 8) -> pd.DataFrame:
         """Give each topic's share of the tokens, stability and top words, largest first.
@@ -165,29 +245,50 @@ class TopicFit(Fit):
             "stable": self.overlap.min(axis=1) >= STABLE,
             "words": self.top_words(num_words).astype(str).agg(" ".join, axis=1),
         }
+        if seeded := vars(self.model).get("seed_words"):
+            table["seed"] = pd.Series([label for label, _ in seeded]).reindex(
+                self._topics, fill_value=""
+            )
         return pd.DataFrame(table).sort_values("share", ascending=False)
 
-    def __repr__(self) -> str:
-        chains = self.posterior.sizes["chain"]
-        table, size = self.summary(), len(self._topics)
-        agreement = f"All chains found {table['stable'].sum()} of the {size} topics."
-        rows = [
-            f"{topic:>5}  {share:5.1%}  {stability:9.2f}{' *'[stable]} {words}"
-            for topic, share, stability, stable, words in table.head(30).itertuples()
-        ]
-        return "\n".join(
-            [
-                f"{type(self.model).__name__} with {size} topics on {self.data}",
-                f"{self._describe_run()}; topics are those of chain {self.reference_chain}. "
-                + (agreement + " (*)" if chains > 1 else "Stability needs a second chain."),
-                "topic  share  stability  words",
-                *rows,
-                *([f"... and {size - 30} more in summary()"] if size > 30 else []),
-            ]
+    @cached_property
+    def _described(self) -> pd.DataFrame:
+        table = self.summary().assign(frex=self.frex_words(6).astype(str).agg(" ".join, axis=1))
+        table.insert(3, "npmi", self.coherence()["npmi"])
+        return table
+
+    def _highlights(self) -> pd.DataFrame:
+        return self._described.copy()
+
+    @property
+    def _subject(self) -> str:
+        return f"{type(self.model).__name__} with {len(self._topics)} topics on {self.data}"
+
+    def findings(self) -> list[str]:
+        if self.posterior.sizes["chain"] == 1:
+            return ["Stability needs a second chain."]
+        stable = (self.overlap.min(axis=1) >= STABLE).sum()
+        found = f"All chains found {stable} of the {len(self._topics)} topics."
+        return [f"{found} The topics shown are those of chain {self.reference_chain}."]
+
+    def _print(self, table: pd.DataFrame) -> str:
+        labels = table.get("seed", pd.Series("", table.index)).map(lambda x: x and f"[{x}] ")
+        rows = (
+            f"{x.Index:>5}  {x.share:5.1%}  "
+            f"{x.stability:9.2f}{'*' if x.stable else ' '} {label}{x.words}"
+            for x, label in zip(table.itertuples(), labels, strict=True)
         )
+        return "\n".join(["topic  share  stability  words (*: found by all chains)", *rows])
+
+    def _target(self) -> Target:
+        return Target("the probability of each token", self.data.words.tolist(), [self.data.counts])
+
+    def _lay_out(self, corpus: Corpus) -> Tokens:
+        return lay_out(corpus, self.means.sizes["topic"])
 
     def _match_words(self, documents: Any) -> Corpus:
-        corpus, known = as_corpus(documents), self.data
+        known = self.data
+        corpus = as_corpus(self.model.respell(documents), like=known)
         if corpus.vocabulary is not None and known.vocabulary is not None:
             return corpus.with_words(known.words)
         if corpus.shape[1] != known.shape[1]:
@@ -203,7 +304,7 @@ class TopicFit(Fit):
         check_whole("num_sweeps", num_sweeps, 1)
         check_whole("seed", seed, 0)
         schedule = Schedule(num_sweeps // 4, num_sweeps - num_sweeps // 4)
-        tokens, known = lay_out(corpus, self.means.sizes["topic"]), [*map(self._known, chains)]
+        tokens, known = self._lay_out(corpus), [*map(self._known, chains)]
         runs = run_chains(self._new_documents, tokens, known, schedule, seed)
         return [run.means["doc_topic"] for run in runs]
 
@@ -211,7 +312,7 @@ class TopicFit(Fit):
         """Infer the topic proportions of new documents, with the topics held at `topic_word`.
 
         If both the fit and the documents have a vocabulary, words are matched by name, and those
-        that the fit does not know are left out.
+        that the fit does not know are left out. Raw texts are split as the fitted ones were.
         """
         corpus = self._match_words(documents)
         [proportions] = self._infer(corpus, [self.reference_chain], num_sweeps, seed)
@@ -235,7 +336,13 @@ class TopicFit(Fit):
             Other tokens of the same documents, from which to infer proportions. Then all of
             ``documents`` is scored. See `Corpus.split_tokens`.
         """
-        scored = self._match_words(documents)
+        logs, sizes = self._held_out(documents, given, num_sweeps, seed)
+        return float(np.exp(-logs.sum() / sizes.sum()))
+
+    def _held_out(
+        self, data: Any, given: Any = None, num_sweeps: int = 200, seed: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        scored = self._match_words(data)
         seen, scored = (
             scored.split_tokens(0.5, seed=seed)
             if given is None
@@ -252,7 +359,8 @@ class TopicFit(Fit):
             for start in range(0, entries.nnz, 2**14):
                 part = slice(start, start + 2**14)
                 probs[part] += np.vecdot(theta[entries.row[part]], phi.T[entries.col[part]])
-        return float(np.exp(-np.average(np.log(probs / len(topics)), weights=entries.data)))
+        logs = entries.data * np.log(probs / len(topics))
+        return np.bincount(entries.row, logs, len(scored)), scored.lengths
 
 
 class LDAFit(TopicFit):

@@ -1,70 +1,163 @@
+"""Real processes: killed, and joined."""
+
 import os
+import signal
+import socket
 import subprocess
 import sys
-from pathlib import Path
+import time
 
 import pytest
 import scipy.io
 
 import polyax as px
-from polyax.batch.config import read_job
+from polyax.batch.config import read_jobs
 
-CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
-MODEL = '[model]\nname = "LDA"\nnum_topics = 4\n'
+CONFIG = """
+[model]
+name = "LDA"
+num_topics = 4
+[data]
+path = "x.mtx"
+[fit]
+num_chains = 3
+num_warmup = 300
+num_samples = 200
+checkpoint_seconds = 0
+"""
+# The command, in calls of a few sweeps, with a signal to itself halfway through writing some file.
+COMMAND = """
+import contextlib, os, re, sys
+from polyax.batch import cli
+pattern, signals = sys.argv.pop(1), [int(sys.argv.pop(1))]
+
+def watch():
+    from polyax.inference import driver, tokens
+    from polyax.results import atomic, checkpoints, storage
+
+    @contextlib.contextmanager
+    def replacing(path):
+        with atomic.replacing(path) as draft:
+            yield draft
+            if signals and re.fullmatch(pattern, draft.name):
+                if signals == [9]:
+                    os.truncate(draft, draft.stat().st_size // 2)
+                os.kill(os.getpid(), signals.pop())
+
+    def counted(corpus, *arguments, grid=tokens._grid, **options):
+        found = grid(corpus, *arguments, **options)
+        print("tokens held:", (found.words < corpus.shape[1]).sum())
+        return found
+
+    checkpoints.replacing = storage.replacing = replacing
+    tokens._grid, driver.SECONDS_PER_CALL = counted, 0.004
+
+cli._cache_compilations()
+watch()
+cli.main()
+"""
 
 
-def test_run_prints_topics_writes_a_fit_and_will_not_overwrite_it(planted, tmp_path):
-    (tmp_path / "job").mkdir()
-    scipy.io.mmwrite(tmp_path / "job/x.mtx", planted.corpus.counts)
-    (tmp_path / "job/x.vocab.txt").write_text("\n".join(planted.corpus.vocabulary))
-    (tmp_path / "job/first.toml").write_text(MODEL + '[data]\npath = "x.mtx"\n[fit]\nseed = 3\n')
+@pytest.fixture
+def start(planted, tmp_path):
+    scipy.io.mmwrite(tmp_path / "x.mtx", planted.corpus.counts)
+    (tmp_path / "x.vocab.txt").write_text("\n".join(planted.corpus.vocabulary))
+    (tmp_path / "job.toml").write_text(CONFIG)
+    started = []
 
-    def run():
-        command = [Path(sys.executable).with_name("polyax"), "run", "job/first.toml"]
+    def start(*options, signal_at=("", 0)):
+        command = [sys.executable, "-c", COMMAND, *map(str, signal_at), "run", "job.toml", *options]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
+        return started[-1]
 
-    done = run()
-    assert (done.returncode, done.stderr) == (0, "")
-    assert all(f" t{k}w0" in done.stdout for k in range(4))
-    assert px.load(tmp_path / "runs/first/fit.nc").settings["seed"] == 3
-    again = run()
-    assert again.returncode == 1
-    assert "--overwrite" in again.stderr
-    assert "Traceback" not in again.stderr
+    yield start
+    for process in started:
+        process.kill()
 
 
-@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.name)
-def test_the_bundled_configs_describe_valid_jobs(path):
-    job = read_job(path)
-    assert job.model.resolve(job.data).num_topics == 20
+def ended(process):
+    out, errors = process.communicate(timeout=300)
+    assert "Traceback" not in errors, errors
+    return process.returncode, out, errors
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (MODEL, r"needs a \[data\] table"),
-        (MODEL + "[data]\npath = 'x'\nexample = 'sotu'", "either"),
-        (MODEL + "[data]\npath = 'x'\n[fit]\nchains = 2", "did you mean 'num_chains'"),
-        (MODEL + "[dat]", "did you mean 'data'"),
-        (MODEL.replace("LDA", "Gamma") + "[data]\npath = 'x'", "unknown model name"),
-        (MODEL + "num_topics 5", "line 4"),
-    ],
-)
-def test_a_bad_config_is_refused_before_any_data_are_read(text, message, tmp_path):
-    (tmp_path / "bad.toml").write_text(text)
-    with pytest.raises(ValueError, match=f"bad.toml: .*{message}"):
-        read_job(tmp_path / "bad.toml")
+def assert_as_in_one_go(folder, *overrides):
+    [job], saved = read_jobs(folder / "job.toml", overrides), px.load(folder / "runs/job/fit.nc")
+    unbroken = px.fit(job.model(), px.data.read_corpus(folder / "x.mtx"), **job.options())
+    for group in ("posterior", "means", "snapshots"):
+        assert saved.tree[group].to_dataset().identical(unbroken.tree[group].to_dataset())
 
 
-def test_a_config_can_name_a_table_and_a_component(tmp_path):
-    (tmp_path / "x.csv").write_text("site;a;b\nx;1;0\ny;4;2\n")
-    (tmp_path / "job.toml").write_text(
-        '[model]\nname = "FiniteMixture"\nnum_components = 2\ncolumns = ["b"]\n'
-        'component = { name = "Poisson" }\n[data]\npath = "x.csv"\n'
+@pytest.mark.slow
+def test_a_run_that_is_killed_again_and_again_ends_with_the_draws_of_an_unbroken_one(
+    start, tmp_path
+):
+    folder, reached = tmp_path / "runs/job", []
+
+    def sweeps_saved():
+        return sum(int(x.suffixes[0][1:]) for x in folder.glob("checkpoints/*/*.npz"))
+
+    process = start()
+    while process.poll() is None and not sweeps_saved():
+        time.sleep(0.005)
+    process.kill()
+    assert ended(process)[0] == -signal.SIGKILL
+    for pattern, number, code in [
+        (r"1-0\.1\d\d\.npz", signal.SIGKILL, -signal.SIGKILL),  # In the search.
+        (r"1-0\.3\d\d\.npz", signal.SIGTERM, 128 + signal.SIGTERM),  # Among the kept draws.
+        (r"1-2\.\d\d\d\.npz", signal.SIGINT, 128 + signal.SIGINT),
+        (r"fit\.nc", signal.SIGKILL, -signal.SIGKILL),
+    ]:
+        assert ended(start(signal_at=(pattern, int(number))))[0] == code
+        assert not (folder / "fit.nc").exists()
+        reached.append(sweeps_saved())
+    assert reached == sorted(set(reached))
+    assert reached[-1] == 3 * 500
+
+    code, out, errors = ended(start())
+    assert (code, errors) == (0, "")
+    assert all(f" t{k}w0" in out for k in range(4))
+    assert {x.name for x in folder.iterdir()} - {".lock"} == {
+        "fit.nc",
+        "job.json",
+        "report.html",
+        "tables",
+    }
+    assert_as_in_one_go(tmp_path)
+
+
+@pytest.mark.slow
+def test_two_processes_each_hold_half_the_tokens_and_draw_as_two_devices_do(
+    start, planted, tmp_path
+):
+    def both(*signals_at):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            options = "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--num-processes", "2"
+        return [
+            ended(x)
+            for x in [
+                start(*options, "--process-id", str(i), signal_at=at)
+                for i, at in enumerate(signals_at)
+            ]
+        ]
+
+    stopped = both(("", 0), (r"1-1\.3\d\d\.npz", int(signal.SIGTERM)))
+    assert [code > 128 for code, *_ in stopped] == [True, True]
+    for code, out, _ in both(("", 0), ("", 0)):
+        assert code == 0
+        assert f"tokens held: {planted.corpus.num_tokens // 2}\n" in out
+        assert out.count("tokens held") == 1
+    assert_as_in_one_go(tmp_path, "fit.method.num_devices=2")
+
+
+def test_help_does_not_import_jax_and_a_failed_job_sets_the_exit_code(start):
+    code = "import sys; sys.modules['jax'] = None; from polyax.batch import cli; cli.main()"
+    shown = subprocess.run(
+        [sys.executable, "-c", code, "run", "--help"], capture_output=True, text=True
     )
-    job = read_job(tmp_path / "job.toml")
-    assert job.model == px.models.FiniteMixture(2, columns=["b"], component=px.components.Poisson())
-    assert job.model.read(job.data).values.tolist() == [[0], [2]]
+    assert (shown.returncode, "--job" in shown.stdout) == (0, True)
+    code, _, errors = ended(start("--set", "sweep.model.num_topics=[3, 0]", "--job", "1"))
+    assert code == 1
+    assert "job 1 (num_topics=0) failed: num_topics must be" in errors

@@ -177,6 +177,21 @@ CASES = {
         topic_models.ctm_by_nuts,
         (logits, "draw_log_odds", dropped_prior_mean),
     ),
+    "CTM, with covariates and seed words": Case(
+        px.models.CTM(
+            3,
+            logit_prior=LOGIT_PRIOR,
+            word_concentration=dist.Gamma(3.0, 6.0),
+            formula="~ x + g",
+            effect_scale=0.8,
+            seed_words={"first": [0], "second": [1, 2]},
+            seed_weight=3,
+        ),
+        topic_models.ctm_joint,
+        px.data.Corpus(3 * COUNTS, metadata=topic_models.COVARIATES[:4]),
+        topic_models.ctm_by_nuts,
+        (logits, "cho_solve", doubled),
+    ),
     "DMCounts": Case(
         px.models.DMCounts(columns=["a", "b", "c"]),
         count_models.dm_counts_joint,
@@ -385,7 +400,7 @@ CASES["LDA, collapsed"] = CASES["LDA"]._replace(
     planted=(collapsed, "draw_labels_in_turn", beta_off_by_one),
     method="collapsed",
 )
-CASES["CTM, collapsed"] = CASES["CTM"]._replace(
+CASES["CTM, collapsed"] = CASES["CTM, with covariates and seed words"]._replace(
     joint=partial(topic_models.ctm_joint, in_turn=collapsed.CTM_METHOD),
     planted=(collapsed, "draw_labels_in_turn", beta_off_by_one),
     method="collapsed",

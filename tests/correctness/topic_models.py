@@ -2,15 +2,17 @@
 
 import itertools
 from dataclasses import replace
-from functools import cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from numpyro.infer import MCMC, NUTS
 from scipy import special
 
 import polyax as px
+from polyax.data.digest import digest
+from polyax.data.formula import Design
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.logits import CentredNormal
@@ -21,13 +23,18 @@ from tests.standard_errors import mean_and_error
 
 # With these chunks one document is empty, one is long, one straddles two lanes, and all is padded.
 LENGTHS, NUM_WORDS = np.array([3, 0, 11, 4, 1, 5]), 4
+COVARIATES = pd.DataFrame({"x": [0.3, -1, 2, 0.5, 4, 1], "g": [*"abbaab"]})
+_BY_NUTS = {}
 TINY = px.inference.Gibbs(chunks=px.inference.Chunks(lanes=3, steps=2, documents=4))
 
 
 def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
     # Giving each token a word of its own shows where the production layout puts it.
     owners = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
-    places, prior = method.prepare(model, px.data.Corpus(np.eye(len(LENGTHS))[owners].T), TINY)
+    corpus = px.data.Corpus(np.eye(len(LENGTHS))[owners].T, metadata=COVARIATES)
+    places, prior = method.prepare(model, corpus, TINY)
+    given = {x: y for x, y in model.arguments(corpus).items() if x in ("seeds", "design")}
+    given |= {"seeds": given["seeds"][:NUM_WORDS]} if "seeds" in given else {}
     assert places.long is not None
     size = model.size
 
@@ -91,7 +98,9 @@ def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
             "fit to the data": (sites["counts"] * (theta @ phi)).sum(axis=1)[LENGTHS > 0],
         }
 
-    return Joint({"lengths": LENGTHS, "num_words": NUM_WORDS}, "counts", advance, all_statistics)
+    return Joint(
+        {"lengths": LENGTHS, "num_words": NUM_WORDS} | given, "counts", advance, all_statistics
+    )
 
 
 def lda_joint(model, in_turn=None):
@@ -150,10 +159,14 @@ def ctm_joint(model, in_turn=None):
             basis.T @ covariance @ basis,
             basis.T @ jnp.linalg.inv(covariance) @ basis,
         )
-        return ctm.State(Counts(*allocation[1:]), topics, sites["contrasts"] @ basis, normal)
+        effects = sites["contrast_effects"] @ basis if model.formula else None
+        return ctm.State(
+            Counts(*allocation[1:]), topics, sites["contrasts"] @ basis, normal, effects
+        )
 
     def from_state(state):
-        return {
+        effects = {"contrast_effects": state.effects @ basis.T} if model.formula else {}
+        return effects | {
             "contrasts": state.logits @ basis.T,
             "contrast_mean": basis @ state.normal.mean,
             "contrast_covariance": basis @ state.normal.covariance @ basis.T,
@@ -162,7 +175,12 @@ def ctm_joint(model, in_turn=None):
     def statistics(sites):
         mean, covariance = sites["contrast_mean"], sites["contrast_covariance"]
         gaps = sites["contrasts"] - mean
-        return {
+        own = {}
+        if model.formula:
+            effects = sites["contrast_effects"]
+            gaps -= Design(model.formula, COVARIATES).matrix[:, 1:] @ effects
+            own = {"effects": effects, "size": effects @ jnp.linalg.inv(covariance) @ effects.T}
+        return own | {
             "mean": mean,
             "mean squared": jnp.log1p(mean**2),
             "covariance": jnp.arcsinh(covariance),
@@ -236,10 +254,12 @@ def enumerate_lda(model, counts):
 
 
 def ctm_by_nuts(model, counts):
-    return _ctm_by_nuts(model, tuple(map(tuple, counts)))
+    key = model, digest(model.read(counts))
+    if key not in _BY_NUTS:
+        _BY_NUTS[key] = _ctm_by_nuts(model, counts)
+    return _BY_NUTS[key]
 
 
-@cache
 def _ctm_by_nuts(model, counts):
     mcmc = MCMC(
         NUTS(model.program, target_accept_prob=0.9),
@@ -258,4 +278,8 @@ def _ctm_by_nuts(model, counts):
         "logit_scale": scale.mean(axis=1),
         "correlation": correlation[:, *np.triu_indices(model.num_topics, 1)].mean(axis=1),
     }
+    if model.formula:
+        # The first topic is seeded, so no alignment moves it.
+        effects = np.asarray(sites["contrast_effects"]) @ basis
+        values["first_topic_coefficients"] = effects[..., 0] / model.design(counts).scale[1:]
     return {name: mean_and_error(draws[None]) for name, draws in values.items()}

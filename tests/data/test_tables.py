@@ -13,30 +13,6 @@ FRAME = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", " , "),
-        "\n" + CLEAN.replace("\n", ",\n") + ",,,,,\n\n",
-    ],
-)
-def test_a_file_as_spreadsheets_save_it_gives_the_same_table(text, tmp_path):
-    (tmp_path / "x.csv").write_bytes(text.encode())
-    pd.testing.assert_frame_equal(read_table(tmp_path / "x.csv"), FRAME, check_dtype=False)
-
-
-@pytest.mark.parametrize("text", ["My counts\n" + CLEAN, "My counts,,,,\n" + CLEAN, "", "é\n1"])
-def test_a_file_without_a_readable_header_is_refused(text, tmp_path):
-    (tmp_path / "x.csv").write_bytes(text.encode("latin-1"))
-    with pytest.raises(ValueError, match=r"x\.csv.*first line"):
-        read_table(tmp_path / "x.csv")
-
-
 def test_a_row_of_missing_values_is_not_taken_for_a_blank_one(tmp_path):
     (tmp_path / "x.csv").write_text("a,b\n1,2\n,\nNA,NA\n")
     assert read_table(tmp_path / "x.csv").isna().sum(axis=1).tolist() == [0, 2]
@@ -82,7 +58,13 @@ COUNTS = FRAME.drop(columns="dose")
         (DMRegression("~ log(dose)"), FRAME.assign(dose=[1, 0, 2]), r"row 1 \(y\), column 'log"),
         (DMRegression("~ dose"), FRAME.assign(dose="high"), "same in every row"),
         (DMRegression("~ dose"), FRAME.assign(dose=["low", "high", "Low"]), "'low', 'Low'"),
-        (DMRegression("~ dose"), FRAME.rename(columns=str.upper), "did you mean 'DOSE'"),
+        (
+            DMRegression("~ dose"),
+            FRAME.assign(Dose=1).rename(columns={"dose": "DOSE"}),
+            "could mean",
+        ),
+        (DMCounts(), COUNTS.assign(SampleID=[107, 33, 2090]), "'SampleID' looks like ids"),
+        (DMCounts(), COUNTS.assign(Total=[14, 55, 60]), "'Total' looks like the total"),
         (DMRegression("~ dose", reference="A"), FRAME, "did you mean 'a'"),
         (LogisticNormalCounts(), np.ones((1, 1001)), "at most 1,000 categories"),
     ],

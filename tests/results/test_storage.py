@@ -59,7 +59,7 @@ def test_binned_metadata_keep_their_labels():
 
 def test_a_failed_save_leaves_the_old_file(fitted, tmp_path, monkeypatch):
     def fail(self, path, **_):
-        path.write_text("half")
+        path.write(b"half")
         raise OSError("disk full")
 
     (tmp_path / "fit.nc").write_text("old")

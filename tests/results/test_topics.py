@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import polyax as px
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
 from tests.planted import planted_corpus, true_order
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from polyax.inference.baselines import mode, nuts, svi
 from polyax.inference.baselines.problem import ObserveSites, prepare
-from polyax.inference.driver import Chain, Run, run_chains
+from polyax.inference.chain import Chain
+from polyax.inference.run import Run
 from polyax.inference.sampler import Method, Sampler, Schedule
 
 
@@ -27,9 +28,7 @@ def baselines(observe_sites: ObserveSites) -> dict[str, Method]:
             priors = [
                 numbers | start for start, _ in zip(cycle(starts or [{}]), range(how.num_chains))
             ]
-            return model, select(
-                run_chains(sampler, problem, priors, how.schedule, how.seed, how.report)
-            )
+            return model, select(how.chains(sampler, problem, priors))
 
         return Method(sampler, ready, lambda *_: schedule, run)
 

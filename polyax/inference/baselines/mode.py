@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from polyax.distributions.uniform import Key
 from polyax.inference.baselines.problem import Point, Problem, snapshot
-from polyax.inference.driver import Chain
+from polyax.inference.chain import Chain
 from polyax.inference.sampler import STATISTIC, Index, Observation, Sampler
 
 # The search ends when this many steps in a row have found nothing higher.

@@ -11,6 +11,7 @@ from numpyro.distributions import Distribution
 
 from polyax.distributions.gamma import draw_log_gamma
 from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference import shards
 from polyax.inference.blocks.slice_step import slice_positive
 from polyax.priors.hyperparameters import is_learnt
 
@@ -26,17 +27,23 @@ def draw_table_counts(
     counts: Int[Array, "row column"],
     concentration: Float[Array, "#row #column"],
     capacity: int,
+    first: Any = 0,
+    others: Int[Array, "row column"] | None = None,
 ) -> Int[Array, "row column"]:
     """Draw the tables that each cell's customers fill in a Chinese restaurant.
 
     t ~ Σ_{j < n} Bernoulli(a / (a + j)), for a cell with count n and concentration a.
-    ``capacity`` is a static bound on the sum of the counts.
+    ``capacity`` is a static bound on the sum of the counts. If it is less, only that many
+    customers are seated, from the ``first``. With ``others`` added to a cell's concentration, give
+    only the tables that are due to a.
     """
     flat = counts.ravel()
-    ends = jnp.cumsum(flat)
+    ends = jnp.cumsum(flat) - first
     # Number the customers cell by cell. Those past the last cell are dropped.
-    cells = jnp.cumsum(jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop"))
+    cells = jnp.cumsum(jnp.zeros(capacity, jnp.int32).at[ends.clip(0)].add(1, mode="drop"))
     earlier = ends.at[cells].get(mode="clip") - 1 - jnp.arange(capacity)
+    if others is not None:
+        earlier += others.ravel().at[cells].get(mode="clip")
     a = jnp.broadcast_to(concentration, counts.shape).ravel().at[cells].get(mode="clip")
     opens = draw_uniform(key, (capacity,)) * (a + earlier) <= a
     tables = jnp.zeros_like(flat).at[cells].add(opens.astype(flat.dtype), mode="drop")
@@ -56,18 +63,27 @@ def draw_concentration(
     counts: Int[Array, "row column"],
     capacity: int,
     axis: int,
+    others: Int[Array, "row column"] | None = None,
 ) -> Float[Array, "*category"]:
     """Update a, one value or one for each category, where counts along ``axis`` are DM(a).
 
     With the tables t and with q_g ~ Beta(Σ a, n_g) for each vector g of n_g counts, the conditional
-    is p(a) Π_k a_k^t_k (Π_g q_g)^a_k (Teh et al. 2006).
+    is p(a) Π_k a_k^t_k (Π_g q_g)^a_k (Teh et al. 2006). Any ``others`` are a fixed
+    addition to a.
+
+    Rows that are vectors are a shard's own documents. Otherwise every shard has the whole table,
+    and seats its share of the customers.
     """
     table_key, beta_key, slice_key = jax.random.split(key, 3)
     size = counts.shape[axis]
     spread = jnp.expand_dims(concentration, 1 - axis) if concentration.ndim else concentration
-    tables = draw_table_counts(table_key, counts, spread, capacity).sum(axis=1 - axis)
+    first = 0 if axis else shards.number() * capacity
+    tables = draw_table_counts(shards.own(table_key), counts, spread, capacity, first, others)
+    tables = shards.total(tables.sum(axis=1 - axis))
     mass = jnp.broadcast_to(concentration, (size,)).sum()
-    rate = draw_exposure(beta_key, mass, counts.sum(axis=axis))
+    mass = mass if others is None else mass + others.sum(axis=axis)
+    rate = draw_exposure(shards.own(beta_key) if axis else beta_key, mass, counts.sum(axis=axis))
+    rate = shards.total(rate) if axis else rate
     if concentration.ndim == 0:
         tables, rate = tables.sum(), rate * size
     return slice_positive(
@@ -86,6 +102,7 @@ def learn_concentration(
     capacity: int,
     axis: int,
     index: Int[Array, ""],
+    others: Int[Array, "row column"] | None = None,
 ) -> tuple[Float[Array, "*category"], Bool[Array, ""] | bool]:
     """Apply `draw_concentration` on every fifth sweep, unless it is fixed. Also say if it did.
 
@@ -94,5 +111,5 @@ def learn_concentration(
     if not is_learnt(prior):
         return concentration, False
     due = index % 5 == 0
-    draw = partial(draw_concentration, key, concentration, prior, counts, capacity, axis)
+    draw = partial(draw_concentration, key, concentration, prior, counts, capacity, axis, others)
     return lax.cond(due, draw, lambda: concentration), due

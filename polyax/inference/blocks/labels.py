@@ -20,11 +20,16 @@ from polyax.distributions.categorical import (
 from polyax.distributions.fusion import stored
 from polyax.distributions.gamma import draw_dirichlet
 from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference import shards
 from polyax.inference.tokens import Grid, Tokens
 
 Labels = Int[Array, "step lane"]
 Topics = Float[Array, "word topic"]
 Proportions = Float[Array, "document topic"]
+
+
+# The arrays of topic models that a device holds only for its own documents.
+BY_DOCUMENT = ".labels", ".doc_topic", ".logits", "['doc_topic']"
 
 
 class Counts(NamedTuple):
@@ -40,6 +45,10 @@ class Allocation(NamedTuple):
     labels: Labels
     doc_topic: Int[Array, "document topic"]
     word_topic: Int[Array, "word topic"]
+
+
+def topic_sizes(counts: Counts | Allocation) -> Int[Array, " topic"]:
+    return shards.total(counts.doc_topic.sum(axis=0))
 
 
 def _add(table: Array, rows: Array, columns: Array, amounts: np.ndarray | int) -> Array:
@@ -73,7 +82,7 @@ def scan_labels(
     Returns the new labels if the old were given, as live tallies need, and the tallies' tables.
     """
     steps, lanes = grid.words.shape
-    widths, keys = tree_widths(tallies[0].table.shape[1]), jax.random.split(key, steps)
+    widths, keys = tree_widths(tallies[0].table.shape[1]), jax.random.split(shards.own(key), steps)
     signs = np.repeat(np.array([1, -1], np.int32), lanes)
 
     def at(array: Array, step: Array | int, count: int = 1) -> Array:
@@ -137,11 +146,11 @@ def add_long_documents(
     proportions: Callable[[], Float[Array, "long topic"]],
     topics: Topics,
 ) -> Counts:
-    """Label the long documents' tokens independently, and add them to the short ones' counts."""
+    """Label the long documents' tokens independently, and give the counts of all shards' tokens."""
     if tokens.long is None:
-        return short
+        return short._replace(word_topic=shards.total(short.word_topic))
     rows, word_topic = _count_independent(key, tokens.long, proportions(), topics, short.word_topic)
-    return Counts(short.doc_topic.at[tokens.long_documents].set(rows), word_topic)
+    return Counts(short.doc_topic.at[tokens.long_documents].set(rows), shards.total(word_topic))
 
 
 def draw_topic_counts(key: Key, tokens: Tokens, proportions: Proportions, topics: Topics) -> Counts:
@@ -170,7 +179,7 @@ def draw_labels_collapsed(
         return (read(tables[0], documents) + alpha) * read(topics, words)
 
     def long_proportions() -> Array:
-        return draw_dirichlet(keys[1], tables[0][tokens.long_documents] + concentration)
+        return draw_dirichlet(shards.own(keys[1]), tables[0][tokens.long_documents] + concentration)
 
     tallies = [
         Tally(old.doc_topic, grid.documents, live=True),
@@ -188,10 +197,10 @@ def random_allocation(key: Key, tokens: Tokens, among: Any = None) -> Allocation
     """
     grid, size = tokens.short, tokens.num_topics
     among = size if among is None else among
-    labels = jnp.minimum(draw_uniform(key, grid.words.shape) * among, among - 1).astype(jnp.int32)
+    uniforms = draw_uniform(shards.own(key), grid.words.shape)
+    labels = jnp.minimum(uniforms * among, among - 1).astype(jnp.int32)
     tables = (
         jnp.zeros((rows, size), jnp.int32) for rows in (len(tokens.lengths), tokens.num_words)
     )
-    return Allocation(
-        labels, *(_add(table, ids, labels, 1) for table, ids in zip(tables, grid, strict=True))
-    )
+    doc_topic, word_topic = (_add(x, ids, labels, 1) for x, ids in zip(tables, grid, strict=True))
+    return Allocation(labels, doc_topic, shards.total(word_topic))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float, Int
 
 from polyax.distributions import NormalInverseWishart
@@ -15,6 +15,7 @@ from polyax.distributions.logistic_normal import contrast_basis
 from polyax.distributions.polya_gamma_draws import draw_by_series
 from polyax.distributions.special import product
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
+from polyax.inference import shards
 
 Logits = Float[Array, "row category"]
 Column = Float[Array, " row"]
@@ -44,8 +45,34 @@ def centred_normal(mean: Array, factor: Float[Array, "contrast contrast"]) -> Ce
 def draw_centred_normal(key: Key, prior: NormalInverseWishart, logits: Logits) -> CentredNormal:
     """Draw (μ, Σ) from the normal-inverse-Wishart posterior of the logits' contrasts."""
     basis = jnp.asarray(contrast_basis(logits.shape[1]), float)
-    mean, factor = prior.update(product(logits, basis.T)).sample_factor(key)
+    mean, factor = prior.update(product(logits, basis.T), total=shards.total).sample_factor(key)
     return centred_normal(product(mean, basis), factor)
+
+
+def draw_centred_regression(
+    key: Key,
+    prior: NormalInverseWishart,
+    scale: Array,
+    logits: Logits,
+    design: Float[Array, "row term"],
+) -> tuple[CentredNormal, Float[Array, "term category"]]:
+    """Draw (μ, Σ, B) given η_d ~ N(μ + Bᵀx_d, Σ), where each row of B is N(0, scale² Σ).
+
+    The design is centred, so B is independent of μ given Σ, and its ridge estimate integrates out.
+    """
+    keys, basis = jax.random.split(key), jnp.asarray(contrast_basis(logits.shape[1]), float)
+    contrasts = product(logits, basis.T)
+    gram, pull = shards.total((product(design.T, design), product(design.T, contrasts)))
+    root = jnp.linalg.cholesky(gram + jnp.eye(len(gram)) / scale**2)
+    estimate = cho_solve((root, True), pull)
+    prior = prior._replace(
+        scale_matrix=prior.scale_matrix + product(estimate.T, estimate) / scale**2
+    )
+    posterior = prior.update(contrasts - product(design, estimate), total=shards.total)
+    mean, factor = posterior.sample_factor(keys[0])
+    noise = product(draw_normal_and_uniform(keys[1], estimate.shape)[0], factor.T)
+    effects = estimate + solve_triangular(root, noise, lower=True, trans=1)
+    return centred_normal(product(mean, basis), factor), product(effects, basis)
 
 
 def _binomial_gain(odds: Column, change: Column, successes: Column, trials: Column) -> Column:
@@ -163,6 +190,6 @@ def draw_softmax_logits(
         return _scan_categories(key, logits, counts, own, (draw_omega, propose))
 
     means = cut(normal.mean) if normal.mean.ndim == 2 else None
-    pieces = jax.random.split(key, num_chunks), cut(logits), cut(counts), means
+    pieces = jax.random.split(shards.own(key), num_chunks), cut(logits), cut(counts), means
     logits = lax.map(update, pieces).mT.reshape(-1, size)[:rows]
     return logits - logits.mean(axis=1, keepdims=True)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from polyax.components.base import Labels, Statistics
 from polyax.distributions.fusion import stored
 from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference import shards
 from polyax.inference.blocks.weights import Sizes, pick
 from polyax.inference.mixtures.layout import Data, Prior, State
 
@@ -44,7 +45,8 @@ def _add_up(
         return carry[0].at[number].set(labels), jax.tree.map(jnp.add, carry[1], found)
 
     start = state.labels, jax.tree.map(jnp.zeros_like, (state.sizes, state.statistics, state.score))
-    labels, (sizes, statistics, score) = data.fold(step, start, state.active)
+    labels, sums = data.fold(step, start, state.active)
+    sizes, statistics, score = shards.total(sums)
     return state._replace(
         labels=labels, sizes=sizes, statistics=statistics, score=score / sizes.sum()
     )
@@ -68,7 +70,7 @@ def allocate(
     def label(number: Array, rows: Any) -> tuple[Labels, Array]:
         known = data.known[number]
         labels, logs = draw_from_scores(
-            jax.random.fold_in(key, number), scores(number, rows), known
+            jax.random.fold_in(shards.own(key), number), scores(number, rows), known
         )
         if data.depth < data.size:
             first = data.depth * state.group_labels[data.groups[number]]

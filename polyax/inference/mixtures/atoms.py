@@ -13,6 +13,7 @@ from polyax.components import Multinomial, OverdispersedMultinomial
 from polyax.components.base import Atoms
 from polyax.distributions.special import log_rising, log_rising_ratio
 from polyax.distributions.uniform import Key, draw_normal_and_uniform, draw_uniform
+from polyax.inference import shards
 from polyax.inference.blocks.metropolis import accepts
 from polyax.inference.blocks.slice_step import learn_positive, slice_positive
 from polyax.inference.mixtures.layout import Data, Prior, State
@@ -56,13 +57,13 @@ def _draw_word_concentration(key: Key, state: State, data: Data, prior: Prior) -
     """Update a multinomial family's β from p(β) Π_h S(m_h | β)."""
     counts, beta = state.statistics["counts"], state.learnt["concentration"]
     rows, labels = data.chunk(0), state.labels[0]
-    if counts.size < len(rows.rows):
+    if by_cell := counts.size < len(rows.rows):
         values, times = jnp.maximum(counts.ravel(), 1.0), (counts.ravel() > 0).astype(float)
     else:
         # Most cells are empty, so reach the others through the entries that make them up.
         values = jnp.maximum(counts[labels[rows.rows], rows.columns], 1.0)
         times = rows.counts / values.astype(float)
-    totals = jax.ops.segment_sum(rows.given.astype(float), labels, data.size)
+    totals = shards.total(jax.ops.segment_sum(rows.given.astype(float), labels, data.size))
     values, mass = values.astype(float), beta * counts.shape[1]
 
     def gain(change: Array) -> Array:
@@ -70,7 +71,8 @@ def _draw_word_concentration(key: Key, state: State, data: Data, prior: Prior) -
             beta, beta * jnp.exp(change), beta * jnp.expm1(change), values
         )[:3]
         by_atom = log_rising(mass * jnp.exp(change), totals) - log_rising(mass, totals)
-        return times @ log_rising_ratio(a, b, gap, values) - by_atom.sum()
+        cells = times @ log_rising_ratio(a, b, gap, values)
+        return (cells if by_cell else shards.total(cells)) - by_atom.sum()
 
     family: Any = prior.family
     return state._replace(
@@ -104,9 +106,8 @@ def _by_metropolis(key: Key, state: State, data: Data, family: Any) -> Atoms:
         terms += [
             transforms[name].log_abs_det_jacobian(x, atoms[name]) for name, x in point.items()
         ]
-        return data.fold(
-            add, jnp.asarray(sum(x.reshape(size, -1).sum(axis=1) for x in terms)), state.active
-        )
+        likelihood = shards.total(data.fold(add, jnp.zeros(size), state.active))
+        return likelihood + sum(x.reshape(size, -1).sum(axis=1) for x in terms)
 
     def step(number: Array, carry: tuple[Atoms, Array]) -> tuple[Atoms, Array]:
         keys = jax.random.split(jax.random.fold_in(key, number + 1), 2 + len(priors))

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from polyax.components import Component, Rows
 from polyax.components.base import Atoms, Coding, Statistics
+from polyax.inference import shards
 from polyax.inference.blocks.weights import Process, Sizes
 
 Carry = TypeVar("Carry")
@@ -189,22 +190,39 @@ def like_rows(values: np.ndarray, data: Data) -> np.ndarray:
     return values[np.resize(order, data.known.shape)]
 
 
-def lay_out(
-    table: Any, coding: Coding, known: np.ndarray, size: int, chunk: int | None
-) -> tuple[Any, Any]:
-    """Give the chunks and their known labels. A ``chunk`` of None makes one of everything."""
-    sample = coding.encode(table, np.arange(1))
-    dense, count = isinstance(sample, Rows), len(known)
-    order = row_order(known, dense)
-    num_chunks = -(-count // chunk) if dense and chunk else 1
-    shape = num_chunks, -(-count // num_chunks)
-    padded = np.pad(known[order], (0, shape[0] * shape[1] - count), constant_values=size)
-    if not dense:
-        return jax.tree.map(lambda x: x[None], coding.encode(table, order)), padded.reshape(shape)
+def _dense_shard(table: Any, coding: Coding, order: np.ndarray, shape: tuple[int, int]) -> Rows:
     # Padding repeats a real row, so that its likelihood is finite. Encoding in parts saves memory.
-    rows = jax.tree.map(lambda x: np.repeat(x, len(padded), axis=0), sample)
-    for start in range(0, count, 2**18):
+    sample = coding.encode(table, np.arange(1))
+    rows = jax.tree.map(lambda x: np.repeat(x, shape[0] * shape[1], axis=0), sample)
+    for start in range(0, len(order), 2**18):
         part = coding.encode(table, order[start : start + 2**18])
         for whole, x in zip(jax.tree.leaves(rows), jax.tree.leaves(part), strict=True):
             whole[start : start + len(x)] = x
-    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), rows), padded.reshape(shape)
+    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), rows)
+
+
+def lay_out(
+    table: Any, coding: Coding, known: np.ndarray, size: int, chunk: int | None, num_shards: int = 1
+) -> tuple[Any, Any]:
+    """Give the chunks and their known labels. A ``chunk`` of None makes one of everything.
+
+    Several shards go straight to their devices.
+    """
+    dense, count = (
+        isinstance(coding.encode(table, np.arange(1)), Rows),
+        -(-len(known) // num_shards),
+    )
+    order, num_chunks = row_order(known, dense), -(-count // chunk) if dense and chunk else 1
+    shape, parts = (num_chunks, -(-count // num_chunks)), []
+    documents: Any = None if dense else coding.encode(table, order)
+    for shard in shards.held(num_shards):
+        own = order[shard::num_shards]
+        labels = np.pad(known[own], (0, shape[0] * shape[1] - len(own)), constant_values=size)
+        rows = (
+            _dense_shard(table, coding, own, shape)
+            if dense
+            else jax.tree.map(lambda x: x[None], documents.shard(shard, num_shards))
+        )
+        parts.append((rows, labels.reshape(shape)))
+    with jax.enable_x64(True):
+        return parts[0] if num_shards == 1 else shards.spread(parts, num_shards)

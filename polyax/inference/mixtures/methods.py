@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from polyax.data import CountTable
-from polyax.inference.driver import Chain, Run, run_chains
+from polyax.inference.chain import Chain
 from polyax.inference.mixtures.layout import Data, Prior, lay_out, num_tracked
 from polyax.inference.mixtures.samplers import BLOCKED, COLLAPSED
+from polyax.inference.run import Run
 from polyax.inference.sampler import Method, Sampler, Schedule
 from polyax.inference.settings import Collapsed, Gibbs
 from polyax.models.mixtures import MAX_ATOMS, MAX_NESTED_ATOMS, Mixture
@@ -97,7 +98,7 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
                 room / (model.depth * _row_cost(model, table)), 16, 2**20 if room > 2**22 else 1024
             )
         )
-    chunks, labels = lay_out(table, coding, known.labels, size, chunk)
+    chunks, labels = lay_out(table, coding, known.labels, size, chunk, settings.num_devices)
     finite, classes = model.fixed_size is not None, len(known.classes)
     data = Data(
         chunks,
@@ -167,6 +168,17 @@ def _after_sampling(model: Mixture, data: Data, chains: list[Chain]) -> Mixture:
     return model
 
 
+def _warm_up(run: Callable[..., list[Chain]], how: Run, search_again: bool) -> list[Chain]:
+    """Without splits and merges a chain cannot leave a poor mode, so its search starts again."""
+    chains = run(how.num_chains, warm_up_only=True)
+    for retry in range(3 if how.schedule.num_heuristic and search_again else 0):
+        if behind := _laggards(chains):
+            again = run(len(behind), seed=[how.seed, retry + 1], warm_up_only=True)
+            fresh = dict(zip(behind, again, strict=True))
+            chains = [fresh.get(i, chain) for i, chain in enumerate(chains)]
+    return chains
+
+
 def _attempt(
     sampler: Sampler, prepare: Callable, model: Mixture, table: Any, how: Run
 ) -> tuple[Mixture, list[Chain]]:
@@ -176,22 +188,18 @@ def _attempt(
     prior = prior._replace(search_start=start, search_stop=np.array(start + schedule.num_heuristic))
     roomy = data.finite or (not data.ordered and data.size > data.num_rows)
     with jax.enable_x64(True):
-        data = jax.device_put(data)
+        data = jax.device_put(data) if how.settings.num_devices == 1 else data
 
-        def run(count: int, seed: Any, **options: Any) -> list[Chain]:
+        def run(count: int, **options: Any) -> list[Chain]:
             exact = schedule._replace(num_heuristic=0)
-            return run_chains(sampler, data, [prior] * count, exact, seed, how.report, **options)
+            return how.chains(sampler, data, [prior] * count, schedule=exact, **options)
 
-        chains = run(how.num_chains, how.seed, warm_up_only=True)
-        # Without splits and merges a chain cannot leave a poor mode, so its search starts again.
-        for retry in range(3 if schedule.num_heuristic and not model.family.is_conjugate else 0):
-            if behind := _laggards(chains):
-                again = run(len(behind), [how.seed, retry + 1], warm_up_only=True)
-                fresh = dict(zip(behind, again, strict=True))
-                chains = [fresh.get(i, chain) for i, chain in enumerate(chains)]
-        if not roomy and (grown := _after_warm_up(model, data, chains)) is not model:
-            return grown, []
-        chains = run(how.num_chains, how.seed, resume=chains)
+        if not (paused := how.earlier):
+            chains = _warm_up(run, how, search_again=not model.family.is_conjugate)
+            if not roomy and (grown := _after_warm_up(model, data, chains)) is not model:
+                return grown, []
+            paused = [chain.paused() for chain in chains]
+        chains = run(how.num_chains, resume=paused)
     return model if roomy else _after_sampling(model, data, chains), chains
 
 

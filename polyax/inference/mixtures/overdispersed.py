@@ -21,12 +21,14 @@ from polyax.distributions.special import (
     table_information,
 )
 from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference import shards
 from polyax.inference.blocks.metropolis import accepts, draw_stride
 from polyax.inference.blocks.slice_step import allowed
 from polyax.inference.mixtures.layout import Data, State
 from polyax.priors.hyperparameters import elementwise
 
-# Each sweep tries to move this many rows with rare categories, in a table up to this size.
+# Each sweep tries to move this many rows with rare categories, in a table up to this size that
+# lies on one device.
 _RARE_MOVES, _MOST_CELLS = 8, 1_000_000
 
 
@@ -43,11 +45,16 @@ def draw_concentrations(key: Key, state: State, data: Data, family: Any, searchi
         rows.counts.astype(float),
         rows.given.astype(float),
     )
-    logs = draw_log_gamma(keys[0], jnp.stack([totals, a.sum(axis=1)[labels]]))
-    exposure = jax.ops.segment_sum(jax.nn.softplus(logs[0] - logs[1]), labels, data.size)[:, None]
+
+    def by_atom(terms: Array) -> Array:
+        return shards.total(jax.ops.segment_sum(terms, labels, data.size))
 
     def by_cell(terms: Array) -> Array:
-        return jax.ops.segment_sum(jnp.where(x > 0, terms, 0), cells, a.size).reshape(a.shape)
+        sums = jax.ops.segment_sum(jnp.where(x > 0, terms, 0), cells, a.size)
+        return shards.total(sums).reshape(a.shape)
+
+    logs = draw_log_gamma(shards.own(keys[0]), jnp.stack([totals, a.sum(axis=1)[labels]]))
+    exposure = by_atom(jax.nn.softplus(logs[0] - logs[1]))[:, None]
 
     def evaluate(a: Array) -> tuple[Array, Array]:
         """Give Σ log (a)_x, up to a constant, and its derivative in log a."""
@@ -91,10 +98,10 @@ def draw_concentrations(key: Key, state: State, data: Data, family: Any, searchi
     a, old = jnp.where(accepted, b, a), jnp.where(accepted, new, old)
 
     def log_density(a: Array, by_cell: Array) -> Array:
-        by_row = jax.ops.segment_sum(log_rising(a.sum(axis=1)[labels], totals), labels, data.size)
+        by_row = by_atom(log_rising(a.sum(axis=1)[labels], totals))
         return (by_cell + log_prior(a)).sum(axis=1) - by_row
 
-    entries = jax.ops.segment_sum(jnp.diff(rows.starts), labels, data.size)
+    entries = by_atom(jnp.diff(rows.starts))
     scale = 3 * lax.rsqrt(entries + 2.0) * 30 ** (draw_uniform(keys[3], entries.shape) ** 4)
     b = a * jnp.exp(scale * draw_stride(keys[4], scale.shape))[:, None]
     gain = log_density(b, evaluate(b)[0]) - log_density(a, old)
@@ -113,7 +120,7 @@ def move_rare_rows(key: Key, state: State, data: Data, family: Any) -> State:
         data.known[0],
         state.atoms["atom_concentration"].shape,
     )
-    if size == 1 or rows.shape[0] * width > _MOST_CELLS:
+    if size == 1 or rows.shape[0] * width > _MOST_CELLS or shards.count() > 1:
         return state
     prior, keys, totals = (
         elementwise(family.prior),

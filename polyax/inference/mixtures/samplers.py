@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from polyax.components import Rows
 from polyax.components.base import Labels
 from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference import shards
 from polyax.inference.blocks.slice_step import learn_positive
 from polyax.inference.blocks.weights import Sizes, walk
 from polyax.inference.mixtures.allocation import (
@@ -54,14 +55,17 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
     if isinstance(rows, Rows):
         rows = jax.tree.map(lambda x: x[:head].reshape(-1, *x.shape[2:]), data.chunks)
     ranks = jnp.argsort(jnp.argsort(jnp.where(known < 0, draw_uniform(keys[0], known.shape), 2)))
+    ranks = jnp.where(shards.number() == 0, ranks, size)
     seeds = data.num_classes + ranks
     labels = jnp.where(known >= 0, known, jnp.where(seeds < prior.initial_clusters, seeds, size))
-    sizes, statistics = tally(family, rows, labels, size)
+    sizes, statistics = shards.total(tally(family, rows, labels, size))
     state = State(
         jnp.full(data.known.shape, size, jnp.int32),
         sizes,
         statistics,
-        family.launch(keys[1], rows, labels, size),
+        family.estimate(keys[1], statistics)
+        if family.is_conjugate
+        else shards.of_first(family.launch(keys[1], rows, labels, size)),
         jnp.log(sizes > 0).astype(float),
         starting_value(prior.concentration, 1.0),
         learnt,
@@ -207,7 +211,8 @@ def observe(state: State, data: Data, prior: Prior) -> Observation:
             rest[name] = getattr(state, name)
     if state.atoms and (data.num_tracked < data.num_rows or not prior.family.is_conjugate):
         rest |= atom_variables(state.log_weights, state.atoms)
-    labels = state.labels.ravel()[: data.num_tracked if state.atoms else data.num_rows]
+    rows = data.num_tracked if state.atoms else data.num_rows
+    labels = shards.first_rows(state.labels.ravel(), rows)
     return observe_labels(labels, state.sizes, state.score, rest)
 
 
@@ -230,5 +235,5 @@ def choose_labels(
     return draw_from_scores(key, scores, jnp.full(scores.shape[1], -1) if known is None else known)
 
 
-BLOCKED = Sampler(init, sweep_blocked, observe)
+BLOCKED = Sampler(init, sweep_blocked, observe, by_row=(".labels",))
 COLLAPSED = Sampler(init_collapsed, sweep_collapsed, observe)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from polyax.components import Rows
 from polyax.components.base import Atoms, Labels
 from polyax.distributions.uniform import Key, draw_uniform
+from polyax.inference import shards
 from polyax.inference.blocks.metropolis import accepts
 from polyax.inference.blocks.weights import Process, Sizes
 from polyax.inference.mixtures.allocation import tally
@@ -141,18 +142,22 @@ def _plan(
         rows = jax.tree.map(lambda x: x[jnp.divmod(chosen, x.shape[1])], data.chunks)
         inside = jnp.arange(len(chosen)) < inside.sum()
         labels, known, groups = jax.tree.map(lambda x: x[chosen], (labels, known, groups))
-    uniforms = draw_uniform(jax.random.fold_in(key, 0), (_PLANNING_SCANS + 1, len(inside)))
+    noise_key = shards.own(jax.random.fold_in(key, 0))
+    uniforms = draw_uniform(noise_key, (_PLANNING_SCANS + 1, len(inside)))
     draws, pinned = uniforms[-1], inside & (known >= 0)
-    second = jnp.arange(len(inside)) == jnp.where(inside & ~pinned, draws, -1).argmax()
-    first = jnp.where(
-        pinned.any(), pinned, jnp.arange(len(inside)) == jnp.where(inside, draws, 2).argmin()
-    )
+
+    def highest(among: Array, values: Array) -> Array:
+        return among & (values == shards.largest(jnp.where(among, values, -1).max()))
+
+    second = highest(inside & ~pinned, draws)
+    first = jnp.where(shards.total(pinned.sum()) > 0, pinned, highest(inside, -draws))
     sides = jnp.where(as_now, labels == pair[1], jnp.where(first, 0, jnp.where(second, 1, 2)))
 
     def scan(number: Array, carry: tuple) -> tuple:
         sides = jnp.where(inside, carry[0], 2)
-        atoms = family.launch(jax.random.fold_in(key, number + 1), rows, sides, 2)
-        counts = (sides[:, None] == jnp.arange(2)).sum(axis=0) + 0.5
+        statistics = shards.total(family.summarise(rows, sides, 2))
+        atoms = family.estimate(jax.random.fold_in(key, number + 1), statistics)
+        counts = shards.total((sides[:, None] == jnp.arange(2)).sum(axis=0)) + 0.5
         if groups is not None:
             counts = _by_group(groups, sides, data.num_groups) + counts / counts.sum()
         plan = atoms, jnp.log(counts[..., 1] / counts[..., 0])
@@ -229,7 +234,7 @@ def split_or_merge(
             inside = (labels == pair[0]) | (labels == pair[1])
             odds = log_odds(rows, None if data.groups is None else data.groups[number])
             odds = jnp.where(data.known[number] < 0, odds, -jnp.inf)
-            uniforms = draw_uniform(jax.random.fold_in(keys[2], number), odds.shape)
+            uniforms = draw_uniform(jax.random.fold_in(shards.own(keys[2]), number), odds.shape)
             second = inside & jnp.where(split, uniforms < jax.nn.sigmoid(odds), labels == pair[1])
             # The two sides have no names, so a split could also be drawn the other way round.
             signed = jnp.where(second, odds, -odds)
@@ -242,7 +247,8 @@ def split_or_merge(
             return jnp.zeros((2, *x.shape[1:]), x.dtype)
 
         start = state.labels, jax.tree.map(two, (state.sizes, state.statistics, state.sizes))
-        labels, (sizes, parts, chances) = data.fold(step, start, state.active)
+        labels, sums = data.fold(step, start, state.active)
+        sizes, parts, chances = shards.total(sums)
         sides = jnp.where(labels == pair[0], 0, jnp.where(labels > size, 1, 2))
         cells = None if data.groups is None else _by_group(data.groups, sides, data.num_groups)
         move = Move(split, pair, clusters, sizes, cells)

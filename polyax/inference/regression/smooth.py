@@ -17,7 +17,8 @@ from polyax.distributions.special import product
 from polyax.distributions.uniform import Key
 from polyax.inference.blocks.linear import Quadratic
 from polyax.inference.blocks.slice_step import learn_positive
-from polyax.inference.driver import Chain, Run, run_chains
+from polyax.inference.chain import Chain
+from polyax.inference.run import Run
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
 from polyax.inference.settings import Gibbs
 from polyax.models.regression import Regression
@@ -175,9 +176,7 @@ def run(model: Smooth, table: RegressionTable, how: Run) -> tuple[Smooth, list[C
     while True:
         data, prior = prepare(model, table, how.settings)
         with jax.enable_x64(True):
-            chains = run_chains(
-                SAMPLER, data, [prior] * how.num_chains, how.schedule, how.seed, how.report
-            )
+            chains = how.chains(SAMPLER, data, [prior] * how.num_chains)
         if not isinstance(model, GPRegression) or model.exact:
             return model, chains
         fixed = np.ravel(0 if is_learnt(model.length_scale) else model.length_scale)[None]  # type: ignore[arg-type]

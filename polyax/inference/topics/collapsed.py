@@ -19,8 +19,12 @@ from polyax.distributions.polya_gamma_draws import draw_by_series
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.concentration import learn_concentration
 from polyax.inference.blocks.labels import Counts
-from polyax.inference.blocks.logits import draw_centred_normal, draw_softmax_logits
-from polyax.inference.blocks.topics import add_concentration, expected_topics
+from polyax.inference.blocks.logits import draw_softmax_logits
+from polyax.inference.blocks.topics import (
+    add_concentration,
+    expected_topics,
+    learn_word_concentration,
+)
 from polyax.inference.blocks.weights import walk
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Search, Variables
 from polyax.inference.settings import Collapsed
@@ -115,11 +119,16 @@ def draw_labels_in_turn(
             word = walk(word_topic[:, label] + beta, uniforms[1, i])
         return labels.at[i].set(label), words.at[i].set(word), add(tables, document, word, label, 1)
 
-    carry = state.labels, state.words, (*counts, counts.doc_topic.sum(axis=0, dtype=jnp.int32))
+    seeded = data.lanes.seeded(counts.word_topic)
+    carry = (
+        state.labels,
+        state.words,
+        (counts.doc_topic, seeded, seeded.sum(axis=0, dtype=jnp.int32)),
+    )
     carry = lax.fori_loop(0, len(data.words), partial(step, False), carry)
     if len(data.words) < len(data.documents):
         carry = lax.fori_loop(len(data.words), len(data.documents), partial(step, True), carry)
-    return carry[0], carry[1], Counts(*carry[2][:2])
+    return carry[0], carry[1], Counts(carry[2][0], data.lanes.seeded(carry[2][1], -1))
 
 
 def _first_labels(key: Key, guess: Guess, data: Data) -> tuple[PerToken, PerToken, Counts]:
@@ -132,8 +141,8 @@ def _first_labels(key: Key, guess: Guess, data: Data) -> tuple[PerToken, PerToke
 
 
 def _draw_beta(key: Key, topics: Any, counts: Counts, data: Data, prior: Any, index: Index) -> Any:
-    beta, _ = learn_concentration(
-        key, topics.concentration, prior, counts.word_topic, len(data.documents), 0, index
+    beta, _ = learn_word_concentration(
+        key, topics.concentration, prior, counts.word_topic, data.lanes, len(data.documents), index
     )
     return topics._replace(concentration=beta)
 
@@ -164,18 +173,23 @@ def _init_ctm(key: Key, guess: Guess, data: Data, prior: Any) -> State:
 
 def sweep_ctm(key: Key, state: State, data: Data, prior: Any, index: Index) -> State:
     """One scan of Chen et al. (2013)."""
-    keys, (counts, topics, logits, _) = jax.random.split(key, 4), state.blocked
+    keys, (counts, topics, logits, *_) = jax.random.split(key, 4), state.blocked
     theta, chunk = jax.nn.softmax(logits), data.lanes.chunks.documents
     labels, words, counts = draw_labels_in_turn(
         keys[0], state, counts, data, topics.concentration, lambda _, d: theta[d]
     )
     topics = _draw_beta(keys[1], topics, counts, data, prior.word, index)
-    normal = draw_centred_normal(keys[2], prior.contrasts, logits)
+    normal, effects = ctm.draw_normal(keys[2], logits, data.lanes, prior)
     draw_omega = APPROXIMATIONS.get(data.polya_gamma, draw_by_series)
     logits = draw_softmax_logits(
-        keys[3], logits, counts.doc_topic, normal, chunk, draw_omega=draw_omega
+        keys[3],
+        logits,
+        counts.doc_topic,
+        ctm.by_document(normal, effects, data.lanes),
+        chunk,
+        draw_omega=draw_omega,
     )
-    return State(labels, words, ctm.State(counts, topics, logits, normal))
+    return State(labels, words, ctm.State(counts, topics, logits, normal, effects))
 
 
 def _method(blocked: Method, init: Callable, sweep: Callable) -> Method:
@@ -191,7 +205,9 @@ def _method(blocked: Method, init: Callable, sweep: Callable) -> Method:
     def snapshot(key: Key, state: State, data: Data, prior: Any) -> Variables:
         keys, (counts, topics, *_) = jax.random.split(key), state.blocked
         probs = draw_dirichlet(
-            keys[0], add_concentration(counts.word_topic, topics.concentration), axis=0
+            keys[0],
+            add_concentration(data.lanes.seeded(counts.word_topic), topics.concentration),
+            axis=0,
         )
         return inner.snapshot(keys[1], state.blocked, data.lanes, prior) | {"topic_word": probs}
 

@@ -4,11 +4,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
-from polyax.inference.blocks.labels import Allocation, Counts
+from polyax.inference import shards
+from polyax.inference.blocks.labels import Allocation, Counts, topic_sizes
 from polyax.inference.blocks.topics import TopicState, expected_topics
 from polyax.inference.sampler import Observation, Variables
+from polyax.inference.tokens import Tokens
 from polyax.priors.hyperparameters import is_learnt
 
 
@@ -22,10 +24,12 @@ def _observe(
     sizes: Real[Array, " topic"],
     topics: Float[Array, "word topic"],
     proportions: Float[Array, "document topic"],
+    real: Bool[Array, " document"],
 ) -> Observation:
+    entropy = -(proportions * jnp.log(jnp.maximum(proportions, 1e-30))).sum(axis=1)
     small = {
         "word_log_probability": log_probs.sum(axis=0).sum() / sizes.sum(),
-        "doc_entropy": -(proportions * jnp.log(jnp.maximum(proportions, 1e-30))).sum(axis=1).mean(),
+        "doc_entropy": shards.total((entropy * real).sum()) / shards.total(real.sum()),
         "topic_share": sizes / sizes.sum(),
     }
     return Observation(small, {"topic_word": topics, "doc_topic": proportions})
@@ -35,15 +39,16 @@ def observe_topics(
     allocation: Allocation | Counts,
     topics: TopicState,
     proportions: Float[Array, "document topic"],
+    tokens: Tokens,
     prior: Any,
 ) -> Observation:
     """Record what all topic models have, given an estimate of θ and the prior of β."""
     counts = allocation.word_topic
     expected, sizes = (
-        expected_topics(counts, topics.concentration),
-        allocation.doc_topic.sum(axis=0),
+        expected_topics(tokens.seeded(counts), topics.concentration),
+        topic_sizes(allocation),
     )
-    seen = _observe(counts * jnp.log(expected), sizes, expected, proportions)
+    seen = _observe(counts * jnp.log(expected), sizes, expected, proportions, tokens.real)
     if is_learnt(prior):
         seen.small["word_concentration"] = topics.concentration
     return seen
@@ -55,6 +60,12 @@ def observe_sites(sites: Variables, model: Any, arguments: dict[str, Any]) -> Ob
     probs = topics[entries.columns]
     weights = proportions[entries.rows] * probs
     labels = weights * (entries.counts / weights.sum(axis=1))[:, None]
-    seen = _observe(labels * jnp.log(probs), labels.sum(axis=0), topics, proportions)
+    seen = _observe(
+        labels * jnp.log(probs),
+        labels.sum(axis=0),
+        topics,
+        proportions,
+        jnp.ones(len(proportions), bool),
+    )
     seen.small.update({name: x for name, x in sites.items() if name.endswith("concentration")})
     return seen

@@ -16,16 +16,23 @@ from numpyro import distributions as dist
 
 from polyax.data import Corpus
 from polyax.distributions.uniform import Key
+from polyax.inference import shards
 from polyax.inference.blocks.concentration import draw_exposure, draw_table_counts, expected_tables
-from polyax.inference.blocks.labels import draw_labels_collapsed, random_allocation
+from polyax.inference.blocks.labels import (
+    BY_DOCUMENT,
+    draw_labels_collapsed,
+    random_allocation,
+    topic_sizes,
+)
 from polyax.inference.blocks.slice_step import slice_positive
 from polyax.inference.blocks.topics import draw_topics
 from polyax.inference.blocks.weights import Process
-from polyax.inference.driver import Chain, Run, run_chains
+from polyax.inference.chain import Chain
 from polyax.inference.mixtures.methods import MOST_CROWDED
+from polyax.inference.run import Run
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
 from polyax.inference.settings import Gibbs
-from polyax.inference.tokens import Tokens, lay_out
+from polyax.inference.tokens import Tokens, default_chunks, lay_out
 from polyax.inference.topics import common, lda, search
 from polyax.inference.topics.search import Concentrations, Guess
 from polyax.models import HDPTopics
@@ -56,12 +63,20 @@ class State(NamedTuple):
     doc_concentration: Float[Array, ""]
 
 
+def _usual_width(corpus: Corpus) -> int:
+    """Give the number of topics that a search has room for at first."""
+    return 2 ** round(math.log2(min(512, math.sqrt(corpus.num_tokens + 100) / 1.6)))
+
+
 def prepare(model: HDPTopics, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]:
     top, doc, word = map(
         traced, (model.concentration, model.doc_concentration, model.word_concentration)
     )
     initial = min(settings.initial_clusters or model.size // 2, model.size)
-    return lay_out(corpus, model.size, settings.chunks), Prior(top, doc, word, np.array(initial))
+    # Labels pass from one truncation to another, so the layout depends on none.
+    chunks = settings.chunks or default_chunks(_usual_width(corpus))
+    tokens = lay_out(corpus, model.size, chunks, settings.num_devices)
+    return tokens, Prior(top, doc, word, np.array(initial))
 
 
 def _start(key: Key, tokens: Tokens, prior: Prior) -> Guess:
@@ -73,7 +88,7 @@ def _start(key: Key, tokens: Tokens, prior: Prior) -> Guess:
 
 def init(key: Key, _: None, tokens: Tokens, prior: Prior) -> State:
     allocation, each, beta = prior.guess or _start(key, tokens, prior)
-    sizes, size = allocation.doc_topic.sum(axis=0), tokens.num_topics
+    sizes, size = topic_sizes(allocation), tokens.num_topics
     # The largest come first, so that what does not fit is empty.
     order = jnp.argsort(-sizes)
 
@@ -92,9 +107,9 @@ def init(key: Key, _: None, tokens: Tokens, prior: Prior) -> State:
 def draw_weights(key: Key, state: State, tokens: Tokens, prior: Prior) -> State:
     """Draw the tables and, given them, α, the topics' order, γ and λ (Teh et al. 2006)."""
     keys, (allocation, _, each) = jax.random.split(key, 7), state.lda
-    tables = draw_table_counts(keys[0], allocation.doc_topic, each, tokens.capacity)
+    tables = draw_table_counts(shards.own(keys[0]), allocation.doc_topic, each, tokens.capacity)
     tables, alpha, gamma = (
-        tables.sum(axis=0).astype(float),
+        shards.total(tables.sum(axis=0)).astype(float),
         state.doc_concentration,
         state.concentration,
     )
@@ -104,7 +119,7 @@ def draw_weights(key: Key, state: State, tokens: Tokens, prior: Prior) -> State:
             return value
         return slice_positive(key, value, prior, lambda x: count * x - rate * value * jnp.expm1(x))
 
-    rate = draw_exposure(keys[1], alpha, tokens.lengths)
+    rate = shards.total(draw_exposure(shards.own(keys[1]), alpha, tokens.lengths))
     alpha = learn(keys[2], alpha, prior.doc, tables.sum(), rate)
     places, fits = Process(gamma, 0.0).draw_places(keys[3], tables, jnp.array(0))
     last_is_empty = tables[state.places.argmax()] == 0
@@ -122,7 +137,7 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) ->
     """One scan of the partially collapsed sampler, with the weights renewed on every third."""
     keys, (allocation, topics, each) = jax.random.split(key, 3), state.lda
     counts = draw_labels_collapsed(keys[0], tokens, allocation, each, topics.probs)
-    topics = draw_topics(keys[1], topics, counts, prior.word, tokens.capacity, index)
+    topics = draw_topics(keys[1], topics, counts, prior.word, tokens, index)
     state = state._replace(lda=lda.State(counts, topics, each))
 
     def renewed() -> tuple:
@@ -172,18 +187,24 @@ def _improve(
 
 
 SAMPLER = Sampler(
-    init, sweep, observe, lambda key, state, *rest: lda.snapshot(key, state.lda, *rest)
+    init,
+    sweep,
+    observe,
+    lambda key, state, *rest: lda.snapshot(key, state.lda, *rest),
+    by_row=BY_DOCUMENT,
 )
 _SEARCH = Sampler(
     lambda key, _, tokens, given: _start(key, tokens, given[0]),
     _improve,
     lambda *_: Observation({}, {}),
+    by_row=BY_DOCUMENT,
 )
 
 
-def _sticks_needed(guess: Guess) -> int:
+def _sticks_needed(guess: Guess, num_devices: int) -> int:
     """Give a truncation whose last stick should be used once in 4,000 draws."""
     tables = np.asarray(expected_tables(guess.allocation.doc_topic, guess.doc_concentration))
+    tables = shards.from_processes(tables.sum(axis=0), num_devices)
     used, total = tables.any(axis=0).sum() + 6, tables.sum() + 3
     gamma = 1.0
     for _ in range(20):
@@ -196,15 +217,14 @@ def _search(tokens: Tokens, prior: Prior, how: Run, width: int) -> list[Guess]:
     """Search as LDA does, and again with twice the room if nearly all of it gets used."""
     length = how.schedule.num_heuristic
     start = prior._replace(initial=np.array(how.settings.initial_clusters or width))
-    chains = run_chains(
+    chains = how.chains(
         _SEARCH,
         replace(tokens, num_topics=width),
         [(start, np.array(length))] * how.num_chains,
-        Schedule(length, 0),
-        [how.seed, 1],
-        how.report,
+        schedule=Schedule(length, 0),
+        seed=[how.seed, 1],
     )
-    used = np.mean([chain.state.allocation.doc_topic.sum(axis=0) >= 20 for chain in chains])
+    used = np.mean([chain.state.allocation.word_topic.sum(axis=0) >= 20 for chain in chains])
     # A short search has not had the time to empty the topics that it does not need.
     room = MAX_CELLS // 8 // max(len(tokens.lengths), tokens.num_words)
     if used < 0.95 or 2 * width > min(_WIDEST_SEARCH, room, length**2 // 14):
@@ -219,23 +239,20 @@ def run(model: HDPTopics, corpus: Corpus, how: Run) -> tuple[HDPTopics, list[Cha
     if initial > _WIDEST_SEARCH:
         raise ValueError(f"initial_clusters may be at most {_WIDEST_SEARCH:,}, not {initial:,}")
     # A short search could not tell many topics apart.
-    width = min(512, math.sqrt(corpus.num_tokens + 100) / 1.6, 16 + 3 * schedule.num_heuristic)
+    width = min(_usual_width(corpus), 16 + 3 * schedule.num_heuristic)
     width = max(initial, 2 ** round(math.log2(width)))
     tokens, prior = prepare(model._with(truncation=width).resolve(corpus), corpus, how.settings)
     guesses: list[Any] = [None] * how.num_chains
-    size = max(model.size, 3 * initial)
-    if schedule.num_heuristic:
+    size = model.size if how.earlier else max(model.size, 3 * initial)
+    if schedule.num_heuristic and not how.earlier:
         guesses = _search(tokens, prior, how, width)
-        size = max(model.size, *map(_sticks_needed, guesses))
+        size = max(model.size, *(_sticks_needed(x, how.settings.num_devices) for x in guesses))
     prior = prior._replace(initial=np.array(initial or model.size // 2))
-    exact = schedule._replace(
-        num_warmup=schedule.num_warmup - schedule.num_heuristic, num_heuristic=0
-    )
     while True:
         model = model._with(truncation=int(min(size, MAX_TOPICS))).resolve(corpus)
         priors = [prior._replace(guess=guess) for guess in guesses]
         wide = replace(tokens, num_topics=model.size)
-        chains = run_chains(SAMPLER, wide, priors, exact, how.seed, how.report)
+        chains = how.chains(SAMPLER, wide, priors)
         if np.mean([x.draws["sample_stats/last_stick_used"] for x in chains]) <= MOST_CROWDED:
             return model, chains
         if model.size == MAX_TOPICS:
@@ -243,8 +260,10 @@ def run(model: HDPTopics, corpus: Corpus, how: Run) -> tuple[HDPTopics, list[Cha
                 f"{MAX_TOPICS:,} sticks, the limit, are too few for this corpus. Raise "
                 "word_concentration, which gives fewer and broader topics"
             )
-        size = 2 * model.size
+        size, searched = 2 * model.size, not how.earlier
         how.restart()
+        if not searched:
+            return run(model._with(truncation=min(size, MAX_TOPICS)), corpus, how)
 
 
 GIBBS = Method(SAMPLER, prepare, lda.default_schedule, run)

@@ -8,8 +8,10 @@ from jaxtyping import Array, Float
 from polyax.data import Corpus
 from polyax.distributions import draw_dirichlet
 from polyax.distributions.uniform import Key
+from polyax.inference import shards
 from polyax.inference.blocks.concentration import learn_concentration
 from polyax.inference.blocks.labels import (
+    BY_DOCUMENT,
     Allocation,
     Proportions,
     Topics,
@@ -43,7 +45,9 @@ class State(NamedTuple):
 
 def prepare(model: LDA, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Concentrations]:
     prior = Concentrations(traced(model.doc_concentration), traced(model.word_concentration))
-    return lay_out(corpus, model.num_topics, settings.chunks), prior
+    return lay_out(
+        corpus, model.num_topics, settings.chunks, settings.num_devices, seeds=model.seeds(corpus)
+    ), prior
 
 
 def default_schedule(model: LDA, corpus: Corpus) -> Schedule:
@@ -53,14 +57,18 @@ def default_schedule(model: LDA, corpus: Corpus) -> Schedule:
 
 def init(key: Key, guess: Guess, tokens: Tokens, prior: Concentrations) -> State:
     allocation, alpha, beta = guess
-    return State(allocation, TopicState(expected_topics(allocation.word_topic, beta), beta), alpha)
+    return State(
+        allocation,
+        TopicState(expected_topics(tokens.seeded(allocation.word_topic), beta), beta),
+        alpha,
+    )
 
 
 def sweep(key: Key, state: State, tokens: Tokens, prior: Concentrations, index: Index) -> State:
     """One scan of the partially collapsed sampler (Magnusson et al. 2018)."""
     keys, alpha, size = jax.random.split(key, 3), state.doc_concentration, tokens.capacity
     counts = draw_labels_collapsed(keys[0], tokens, state.allocation, alpha, state.topics.probs)
-    topics = draw_topics(keys[1], state.topics, counts, prior.word, size, index)
+    topics = draw_topics(keys[1], state.topics, counts, prior.word, tokens, index)
     alpha, _ = learn_concentration(keys[2], alpha, prior.doc, counts.doc_topic, size, 1, index)
     return State(counts, topics, alpha)
 
@@ -72,19 +80,23 @@ def _expected_proportions(allocation: Allocation, alpha: Array) -> Proportions:
 
 def observe(state: State, tokens: Tokens, prior: Concentrations) -> Observation:
     allocation, topics, alpha = state
-    seen = observe_topics(allocation, topics, _expected_proportions(allocation, alpha), prior.word)
+    seen = observe_topics(
+        allocation, topics, _expected_proportions(allocation, alpha), tokens, prior.word
+    )
     if is_learnt(prior.doc):
         seen.small["doc_concentration"] = alpha
     return seen
 
 
 def snapshot(key: Key, state: State, tokens: Tokens, prior: Concentrations) -> Variables:
-    proportions = draw_dirichlet(key, state.allocation.doc_topic + state.doc_concentration)
+    proportions = draw_dirichlet(
+        shards.own(key), state.allocation.doc_topic + state.doc_concentration
+    )
     return {"topic_word": state.topics.probs, "doc_topic": proportions}
 
 
 observe_sites = common.observe_sites
-SAMPLER = Sampler(init, sweep, observe, snapshot, Search(search.start, search.improve))
+SAMPLER = Sampler(init, sweep, observe, snapshot, Search(search.start, search.improve), BY_DOCUMENT)
 GIBBS = Method(SAMPLER, prepare, default_schedule)
 
 

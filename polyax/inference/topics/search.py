@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from polyax.distributions.categorical import Read
 from polyax.distributions.uniform import Key
+from polyax.inference import shards
 from polyax.inference.blocks.concentration import expected_tables
 from polyax.inference.blocks.labels import (
     Allocation,
@@ -59,6 +60,7 @@ def _estimate(value: Array, prior: Any, counts: Int[Array, "row column"], axis: 
     used = expected_tables(counts, spread).sum(axis=1 - axis)
     mass = jnp.broadcast_to(value, used.shape).sum()
     rate = expected_tables(counts.sum(axis=axis), mass).sum() / mass
+    used, rate = shards.total((used, rate)) if axis else (used, rate)
     # The bounds stop a topic from dying early, and the flat counts of a random start from lasting.
     estimate = jnp.clip(((used if value.ndim else used.mean()) + 1e-3) / rate, 0.01 / len(used), 1)
     return jnp.where(prior.support(estimate), estimate, value)
@@ -70,10 +72,12 @@ def improve(
     """Take one sweep, ``fraction`` of the way through the annealing."""
     old, alpha, beta = guess
     short_key, long_key = jax.random.split(key)
-    density = tokens.lengths.sum() / old.word_topic.size
+    density = shards.total(tokens.lengths.sum()) / old.word_topic.size
     heat = jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6 ** (fraction / 0.75) * (fraction < 0.75)
     # On this coarse grid adding 1 is exact, so the order of a GPU's additions cannot matter.
-    words = add_concentration(old.word_topic, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
+    # Seed words weigh more at first, so that each topic grows from its own.
+    seeded = tokens.seeded(old.word_topic, 1 + 20 * jnp.maximum(1 - 2 * fraction, 0))
+    words = add_concentration(seeded, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
     words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)
     scale = 1 / words.sum(axis=0, keepdims=True)
 

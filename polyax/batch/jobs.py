@@ -1,0 +1,193 @@
+"""One job in its folder: fitted, gone on with, extended, or found to be finished."""
+
+import itertools
+import json
+import shutil
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from polyax import api
+from polyax.batch import sources
+from polyax.batch.config import Job
+from polyax.data.digest import digest
+from polyax.data.holdout import hold_out
+from polyax.results import ConvergenceWarning, Fit, storage
+from polyax.results.atomic import write_text
+from polyax.results.checkpoints import holding
+from polyax.results.comparison import held_out_score
+
+FIT, RECORD, REPORT, TABLES, CHECKPOINTS = (
+    "fit.nc",
+    "job.json",
+    "report.html",
+    "tables",
+    "checkpoints",
+)
+# These change nothing in the result.
+_INCIDENTAL = "progress_bar", "checkpoint_seconds"
+
+
+def essentials(job: Job) -> dict[str, Any]:
+    """Give what a job's results depend on, other than the data, as it comes back from JSON."""
+    options = {key: x for key, x in job.config["fit"].items() if key not in _INCIDENTAL}
+    return json.loads(json.dumps(job.config | {"fit": options}, default=str))
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    path = folder / RECORD
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def _write_record(folder: Path, record: dict[str, Any]) -> None:
+    write_text(folder / RECORD, json.dumps(record, indent=2, ensure_ascii=False) + "\n")
+
+
+def _made_from(folder: Path) -> dict[str, Any] | None:
+    """Give the config and data of a folder's fit: None without one, and {} if it is foreign."""
+    if not (folder / FIT).exists():
+        return None
+    try:
+        return json.loads(storage.read_attributes(folder / FIT).get("job", "{}"))
+    except ValueError:
+        return {}
+
+
+def _without_length(identity: dict[str, Any]) -> dict[str, Any]:
+    config = identity.get("config", {})
+    return identity | {"config": config | {"fit": config.get("fit", {}) | {"num_samples": None}}}
+
+
+def _set_aside(folder: Path) -> Path:
+    """Move the results of another config out of the way. The fit goes last, as it marks them."""
+    aside = next(x for i in itertools.count(1) if not (x := folder / f"earlier-{i}").exists())
+    aside.mkdir()
+    for name in (REPORT, TABLES, FIT):
+        if (folder / name).exists():
+            (folder / name).rename(aside / name)
+    return aside
+
+
+def _fit(job: Job, data: Any, folder: Path, earlier: Fit | None) -> tuple[Fit, bool]:
+    """Extend an earlier fit that lacks only draws, or else fit afresh. Say if it was extended."""
+    options: dict[str, Any] = job.options() | {"checkpoint": folder / CHECKPOINTS}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # They go into the record.
+        if (
+            earlier is not None
+            and jax.process_count() == 1
+            and not api.obstacle_to_extending(earlier)
+        ):
+            more = options.get("num_samples", 0) - earlier.settings["num_samples"]
+            own = {key: options[key] for key in (*_INCIDENTAL, "checkpoint") if key in options}
+            if more > 0:
+                return api.extend(earlier, more, **own), True
+        return api.fit(job.model(), data, **options), False
+
+
+def _measures(fit: Fit, held_out: Any) -> dict[str, Any]:
+    """Give a job's row of the summary. Rows that cannot be scored do not cost it its fit."""
+    table, notes = fit.diagnostics(), [*map(str, fit.problems())]
+    found = {"r_hat": table["r_hat"].max(), "ess_bulk": table["ess_bulk"].min()}
+    if held_out is not None:
+        try:
+            found |= held_out_score(fit, held_out)
+        except (TypeError, ValueError) as error:
+            notes.append(f"the held-out rows have no score: {error}")
+    numbers = {key: float(x) for key, x in found.items() if np.isfinite(x)}
+    return numbers | {"warnings": notes}
+
+
+def _complete(
+    job: Job, data: Any, folder: Path, identity: dict, overwrite: bool, say: Callable[[str], None]
+) -> tuple[Fit, dict[str, Any]]:
+    began, before = time.monotonic(), None if overwrite else _made_from(folder)
+    fitted, held_out = hold_out(data, job.config["data"].get("holdout", 0))
+    alike = before is not None and _without_length(before) == _without_length(identity)
+    fit = api.load(folder / FIT) if alike else None
+    if fit is None or before != identity:
+        if any((folder / CHECKPOINTS).glob("*/*.npz")):
+            say("going on from any checkpoints of the same config and data")
+        fit, extended = _fit(job, fitted, folder, fit)
+        if jax.process_index():
+            return fit, {}
+        fit.tree.attrs["job"] = json.dumps(identity)
+        fit.save(new := folder / CHECKPOINTS / FIT)
+        if extended:
+            say(f"extended to {fit.settings['num_samples']:,} draws a chain")
+        elif before is not None:
+            same_data = before.get("data_hash") == identity["data_hash"]
+            what = "config has" if same_data else "data have" if before else "source of the fit has"
+            say(f"the {what} changed, so the results before are now in {_set_aside(folder)}")
+        new.replace(folder / FIT)
+    if jax.process_index():
+        return fit, {}
+    measures = {"seconds": round(time.monotonic() - began, 2)} | _measures(fit, held_out)
+    shutil.rmtree(folder / TABLES, ignore_errors=True)
+    fit.export(folder / TABLES)
+    fit.report(folder / REPORT)
+    about = {key: fit.settings[key] for key in ("seed", "device", "versions")}
+    return fit, measures | about
+
+
+def run_job(
+    job: Job, read: Callable[[], Any], folder: Path, overwrite: bool, say: Callable[[str], None]
+) -> Fit | None:
+    """Bring a folder up to date with its job, and give the fit, or None if there was nothing to do.
+
+    Of several processes that share the job, only the first writes results.
+    """
+    leader, identity = jax.process_index() == 0, {"config": essentials(job)}
+
+    def record(**values: Any) -> None:
+        if leader:
+            _write_record(folder, identity | values)
+
+    with holding(folder if leader else folder / CHECKPOINTS / f"process-{jax.process_index()}"):
+        try:
+            job.model()
+            identity["data_hash"] = digest(data := read())  # type: ignore[assignment]
+            done = identity | {"status": "done"}
+            if (
+                not overwrite
+                and done.items() <= read_record(folder).items()
+                and _made_from(folder) == identity
+            ):
+                return None
+            record(status="unfinished")
+            fit, measures = _complete(job, data, folder, identity, overwrite, say)
+        except Exception as error:
+            record(status="failed", error=describe(error))
+            raise
+        record(status="done", **measures)
+        if leader:
+            shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+    return fit
+
+
+def run_alone(job: Job, folder: Path, overwrite: bool) -> None:
+    """Run a job that is not part of a sweep, and print what it found."""
+    fit = run_job(job, lambda: sources.read(job.config["data"], job.base), folder, overwrite, print)
+    if jax.process_index():
+        return
+    record = read_record(folder)
+    print("This job was finished before. --overwrite fits it again." if fit is None else fit)
+    if "score" in record:
+        print("Held-out score: {score:.5g}, with standard error {score_se:.2g}".format(**record))
+    for text in record["warnings"]:
+        print(f"polyax: warning: {text}", file=sys.stderr)
+    print(f"Saved to {folder}: {FIT}, {REPORT} and {TABLES}/")
+
+
+def describe(error: Exception) -> str:
+    """Give an error as a line for the user. An unforeseen one keeps its type."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    foreseen = isinstance(error, OSError | TypeError | ValueError | MemoryError)
+    return str(error) if foreseen else f"{type(error).__name__}: {error}"

@@ -1,0 +1,275 @@
+"""Data frames from files, as people really save them."""
+
+import csv
+import gzip
+import io
+import itertools
+import json
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from polyax.priors.hyperparameters import check_whole
+from polyax.priors.spec import check_names
+
+TABLE_SUFFIXES = ".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".parquet", ".jsonl", ".ndjson"
+MAX_BYTES, MAX_CELLS, MAX_SHEET_CELLS = 32_000_000_000, 2_000_000_000, 100_000_000
+# The layout of a file is told from this many of its first characters and rows.
+_SAMPLE_SIZE, _SAMPLE_ROWS = 2**22, 2000
+# A number under each decimal mark, with or without marks between its thousands.
+_NUMBER = {
+    mark: rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?"
+    for mark, other in (".,", ",.")
+}
+Grid = Sequence[Sequence[str]]
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _check_size(size: float, limit: int, unit: str) -> None:
+    if size > limit:
+        raise ValueError(f"it has {size:,.0f} {unit}; the limit is {limit:,}")
+
+
+def read_text(path: Path, encoding: str = "utf-8", size: int = -1) -> str:
+    """Read a file, through gzip if it is named so, and without any byte-order mark."""
+    _check_size(path.stat().st_size, MAX_BYTES, "bytes")
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding=encoding
+        ) as file:
+            return file.read(size).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        raise ValueError(
+            f"it is not {encoding.upper()} text, or is gzipped but not named .gz. "
+            "Save it as UTF-8, "
+            "or give its encoding, such as encoding='cp1252' or 'utf-16'"
+        ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"it is not a whole gzip file: {error}") from None
+
+
+def _width(row: Sequence[str]) -> int:
+    return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
+
+
+def _rows(sample: str, separator: str) -> Grid:
+    # Only the start of a long text is needed, and the csv module refuses the rest.
+    sample = re.sub(
+        r'"[^"]*"', lambda x: x[0][:200].rstrip('"') + '"' if len(x[0]) > 200 else x[0], sample
+    )
+    lines = (re.sub(r'([^",;\t|]{200})[^",;\t|\n]+', r"\1", x) for x in io.StringIO(sample))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in itertools.islice(reader, _SAMPLE_ROWS)]
+
+
+def _guess_separator(sample: str) -> str:
+    """Take the one that gives the most rows equally many fields. A comma loses a tie."""
+
+    def evenness(separator: str) -> float:
+        sizes = Counter(len(row) for row in _rows(sample, separator) if any(row))
+        return max((count for size, count in sizes.items() if size > 1), default=0) / max(
+            1, sizes.total()
+        )
+
+    best = max("\t;,|", key=evenness)
+    one_column = evenness(best) <= 0.5 or (best == "," and _is_column_of_decimals(sample))
+    return "\x1f" if one_column and best not in sample.strip().partition("\n")[0] else best
+
+
+def _is_column_of_decimals(sample: str) -> bool:
+    return all(re.fullmatch(_NUMBER[","], x.strip()) for x in sample.strip().split("\n")[1:-1])
+
+
+def _find_header(rows: Grid) -> int:
+    """Pass over blank rows and titles, which fill at most half of the table's width."""
+    widths = sorted(filter(None, map(_width, rows)))
+    if not widths:
+        raise ValueError("it is empty")
+    usual = widths[len(widths) * 3 // 4]
+    return next(i for i, row in enumerate(rows) if 2 * _width(row) > usual)
+
+
+def _guess_decimal(rows: Grid, separator: str) -> str:
+    cells = {x for row in rows for x in row if re.search(r"\d[.,]|[.,]\d", x)}
+    point, comma = ({x for x in cells if re.fullmatch(_NUMBER[mark], x)} for mark in ".,")
+    if point != comma:
+        return "," if len(comma - point) > len(point - comma) else "."
+    usual = "," if separator == ";" else "."
+    if separator != "," and (doubtful := sorted(x for x in point if usual not in x)):
+        raise ValueError(
+            f"{doubtful[0]!r} could be a fraction or thousands. Say which mark is the decimal one, "
+            "with decimal='.' or decimal=','"
+        )
+    return usual
+
+
+def _check_header(names: Sequence[str], number: int) -> None:
+    filled = [x for x in names if x]
+    if twice := [x for x, count in Counter(filled).items() if count > 1]:
+        raise ValueError(f"two columns are named {twice[0]!r}, in row {number}")
+    # Whole numbers, such as years or ids, do name columns.
+    numbers = [x for x in filled if re.fullmatch(r"[+-]?\d*[.,]?\d+", x)]
+    if len(numbers) == len(names) and not all(map(str.isdigit, numbers)):
+        raise ValueError(f"row {number} should name the columns, but holds numbers. Add a header")
+
+
+def _read_with_header(read: Any, rows: Grid, first: int) -> pd.DataFrame:
+    if first >= len(rows):
+        raise ValueError(f"header is row {first + 1}, but there are only {len(rows)}")
+    _check_header(rows[first], first + 1)
+    table = read(skiprows=first)
+    if not isinstance(table.index, pd.RangeIndex):
+        # R writes no heading over the rows' names. Other programs end each row with a separator.
+        if table.iloc[:, -1].isna().all():
+            table = read(skiprows=first, index_col=False)
+        elif table.index.nlevels == 1 and table.index.is_unique:
+            table = table.reset_index(names="Unnamed: 0")
+        else:
+            raise ValueError(
+                f"the rows have more fields than the header in row {first + 1}. Put "
+                "text that holds "
+                "the separator in quotes, or give the header's row, as in header=3"
+            )
+    if table.isna().all(axis=1).any():
+        # A row of NA is missing data, which a model must refuse, and not a blank row.
+        cells = read(skiprows=first, dtype=str, keep_default_na=False).fillna("")
+        filled = cells.map(str.strip).ne("").any(axis=1).to_numpy()
+        table = table[filled]
+        whole = [name for name in table.select_dtypes(float) if (table[name] % 1 == 0).all()]
+        table = table.astype({x: int for x in whole if table[x].abs().max() < 2**53})
+    table = table.rename(columns=lambda name: str(name).strip()).reset_index(drop=True)
+    unnamed = table.columns.str.fullmatch(r"Unnamed: \d+|")
+    empty = unnamed & table.isna().all().to_numpy()
+    if unnamed[~empty][1:].any():
+        raise ValueError(
+            f"row {first + 1} must name every column but the first. If the header is another row, "
+            "give its number, as in header=3"
+        )
+    table = table.loc[:, ~empty].copy()
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
+        table[name] = table[name].map(lambda x: x.strip() if isinstance(x, str) else x)
+    return table
+
+
+def _read_delimited(
+    path: Path, header: int | None, separator: str | None, decimal: str | None, encoding: str
+) -> pd.DataFrame:
+    sample = read_text(path, encoding, _SAMPLE_SIZE)
+    if "\0" in sample:
+        raise ValueError("it is not plain text. For Excel's Unicode Text, give encoding='utf-16'")
+    stated = re.match(r"(?i)sep=(.)\n", sample)
+    separator = separator or (stated[1] if stated else _guess_separator(sample))
+    rows = _rows(sample[stated.end() - 1 :] if stated else sample, separator)
+    first = _find_header(rows) if header is None else header - 1
+    decimal = decimal or _guess_decimal(rows[first + 1 :], separator)
+    options = {
+        "sep": separator,
+        "encoding": encoding,
+        "skipinitialspace": True,
+        "low_memory": False,
+    }
+    read = partial(pd.read_csv, path, decimal=decimal, float_precision="round_trip", **options)  # type: ignore[call-overload]
+    table = _read_with_header(read, rows, first)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        texts = table[name].dropna().astype(str).astype(object)
+        if all(re.fullmatch(_NUMBER[decimal], x) and re.search(r"\d", x) for x in texts):
+            digits = texts.str.replace(rf"[^\deE+\-{decimal}]", "", regex=True)
+            table[name] = pd.to_numeric(digits.str.replace(decimal, "."), errors="coerce")
+    return table
+
+
+def _read_excel(path: Path, sheet: str | None, header: int | None) -> pd.DataFrame:
+    with zipfile.ZipFile(path) as archive:
+        _check_size(sum(x.file_size for x in archive.infolist()), MAX_BYTES // 8, "bytes unpacked")
+    with pd.ExcelFile(path, engine="openpyxl") as file:
+        sheets = {x.title: x for x in file.book.worksheets}
+        if sheet is None:
+            used = [
+                name
+                for name, x in sheets.items()
+                if any(map(any, x.iter_rows(max_row=50, max_col=50, values_only=True)))
+            ]
+            if len(used) > 1:
+                raise ValueError(f"it has the sheets {used}. Choose one, as in sheet={used[0]!r}")
+            sheet = [*used, *sheets][0]
+        check_names([sheet], sheets, "sheet")
+        _check_size(
+            (sheets[sheet].max_row or 1) * (sheets[sheet].max_column or 1), MAX_SHEET_CELLS, "cells"
+        )
+        start = file.parse(sheet, header=None, nrows=50, dtype=str, keep_default_na=False)
+        rows = start.fillna("").map(str.strip).to_numpy().tolist()
+        first = _find_header(rows) if header is None else header - 1
+        return _read_with_header(partial(file.parse, sheet), rows, first)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    claimed = parquet.read_metadata(path)
+    _check_size(claimed.num_rows * claimed.num_columns, MAX_CELLS, "cells")
+    return pd.read_parquet(path)
+
+
+def _read_json_lines(path: Path, encoding: str) -> pd.DataFrame:
+    records = []
+    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+        try:
+            records += [dict(json.loads(line).items())] if line.strip() else []
+        except (ValueError, AttributeError):
+            raise ValueError(f"line {number} is not one JSON object: {line[:60]!r}") from None
+    return pd.DataFrame(records)
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    sheet: str | None = None,
+    header: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+) -> pd.DataFrame:
+    """Read a table from Excel, Parquet or JSON Lines, by its suffix, or else from delimited text.
+
+    Titles above the header, blank rows and stray spaces are left out.
+
+    Parameters
+    ----------
+    sheet
+        The name of a workbook's sheet, if several are in use.
+    header
+        The row that names the columns, counting from 1. By default it is the first that fills more
+        than half of the table's width.
+    separator, decimal
+        By default they are told from the contents.
+    encoding
+        That of a text file.
+    """
+    path, suffix = Path(path), suffix_of(Path(path))
+    path.stat()  # A missing file gets the usual error.
+    if header is not None:
+        check_whole("header", header, 1)
+    check_names([decimal], [None, ".", ","], "decimal mark")
+    try:
+        if suffix == ".xls":
+            raise ValueError("save this old kind of workbook as .xlsx or CSV")
+        if suffix in (".xlsx", ".xlsm"):
+            return _read_excel(path, sheet, header)
+        if suffix == ".parquet":
+            return _read_parquet(path)
+        if suffix in (".jsonl", ".ndjson"):
+            return _read_json_lines(path, encoding)
+        return _read_delimited(path, header, separator, decimal, encoding)
+    except (ValueError, KeyError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path}: {str(error).strip()}") from None

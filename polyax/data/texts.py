@@ -1,0 +1,241 @@
+"""Corpora from raw text and from lists of tokens, through scikit-learn's vectoriser."""
+
+import html
+import inspect
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from polyax.data.corpus import Corpus
+from polyax.data.names import with_names
+from polyax.data.table_files import read_table, read_text
+from polyax.priors.spec import check_names
+
+EXCERPT = "excerpt"
+_EXCERPT_LENGTH = 200
+_HAN = "\u3400-\u4dbf\u4e00-\u9fff"
+
+
+@cache
+def _letters() -> str:
+    """Match a Han character, or two or more other letters. Many scripts write vowels as marks."""
+    marks = "".join(x for x in map(chr, range(0x300, 0x2000)) if unicodedata.category(x)[0] == "M")
+    return rf"[{_HAN}]|[^\W\d_{_HAN}](?:[^\W\d_{_HAN}]|[{marks}])+"
+
+
+def _clean(text: str) -> str:
+    """Undo HTML's entities and Unicode's variants, and drop the ends of English contractions."""
+    text = unicodedata.normalize("NFKC", re.sub(r"&#?\w+;", lambda x: html.unescape(x[0]), text))
+    return re.sub(r"(?i)\b(?:can|won)['’]t\b|(?:n['’]t|['’](?:ll|re|ve))\b", "", text)
+
+
+def _check_documents(documents: Sequence[Any]) -> bool:
+    """Say whether these are texts, and not lists of tokens."""
+    if len(documents) == 0:
+        raise ValueError("there are no documents")
+    raw = isinstance(next((x for x in documents if x is not None), ""), str)
+    for number, document in enumerate(documents):
+        tokens = isinstance(document, list | tuple | np.ndarray) and all(
+            isinstance(x, str) for x in document
+        )
+        if not (isinstance(document, str) if raw else tokens):
+            kind = "text" if raw else "a list of words"
+            raise TypeError(f"document {number} should be {kind}, but is {document!r:.60}")
+    return raw
+
+
+def count_words(documents: Sequence[Any], tokeniser: Mapping[str, Any], **options: Any) -> tuple:
+    """Give the matrix of counts and its words. The options are those of scikit-learn's."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    raw, lowercase = _check_documents(documents), tokeniser.get("lowercase", True)
+    pattern, stop = (
+        re.compile(tokeniser.get("token_pattern") or _letters()),
+        set(tokeniser.get("stop_words", ())),
+    )
+
+    def analyse(document: Any) -> list[str]:
+        if not raw:
+            return [x for x in document if x not in stop]
+        text = _clean(document)
+        words = [
+            x for x in pattern.findall(text.lower() if lowercase else text) if x.lower() not in stop
+        ]
+        sizes = range(2, tokeniser.get("max_ngram", 1) + 1)
+        return words + [
+            " ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)
+        ]
+
+    vectoriser = CountVectorizer(analyzer=analyse, dtype=np.int32, **options)
+    try:
+        return vectoriser.fit_transform(documents), vectoriser.get_feature_names_out()
+    except ValueError as error:
+        raise ValueError(f"no words are left to count: {error}") from None
+
+
+def _stop_words(given: Any) -> list[str]:
+    if isinstance(given, PathLike):
+        given = read_text(Path(given)).split()
+    elif isinstance(given, str):
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        if given != "english":
+            raise ValueError(f"stop_words must be 'english', a list or a Path, not {given!r}")
+        given = ENGLISH_STOP_WORDS
+    return sorted({x.lower() for x in (() if given is None else given)})
+
+
+def from_texts(
+    texts: Iterable[Any],
+    metadata: pd.DataFrame | None = None,
+    *,
+    stop_words: Any = "english",
+    min_df: float | None = None,
+    max_df: float | None = None,
+    max_words: int | None = 50_000,
+    lowercase: bool = True,
+    token_pattern: str | None = None,
+    max_ngram: int = 1,
+) -> Corpus:
+    """Count the words of texts, or of lists of tokens. No document is dropped or moved.
+
+    A missing text is an empty document. The metadata gain an ``excerpt`` of each text.
+
+    Parameters
+    ----------
+    stop_words
+        ``"english"``, a list, the `pathlib.Path` of a file of them, or None.
+    min_df, max_df
+        Keep words that are in at least, and at most, this many documents, or this share of them.
+        From 100 documents up the defaults are 3 and 0.9. Below that, every word is kept.
+    max_words
+        Keep at most this many of the commonest words.
+    lowercase, token_pattern, max_ngram
+        How texts are split. By default a word is two or more letters, or one Chinese character.
+        With ``max_ngram=2``, pairs of words count too.
+
+    Examples
+    --------
+    >>> corpus = from_texts(["The war, the WAR!", None, "A tax on war's profits"])
+    >>> corpus.vocabulary, corpus.lengths.tolist()
+    (('profits', 'tax', 'war'), [2, 0, 3])
+    """
+    if isinstance(texts, str | pd.DataFrame):
+        raise TypeError("texts must be a list or one column of texts. For a file, use read_texts")
+    series = pd.Series(texts if isinstance(texts, pd.Series) else list(texts), dtype=object)
+    blank: Any = "" if all(isinstance(x, str) for x in series.dropna().iloc[:1]) else []
+    documents = [blank if missing else x for x, missing in zip(series, series.isna(), strict=True)]
+    tokeniser = {
+        "stop_words": _stop_words(stop_words),
+        "lowercase": lowercase,
+        "token_pattern": token_pattern,
+        "max_ngram": max_ngram,
+    }
+    many = len(documents) >= 100
+    limits = {"min_df": 3 if many else 1, "max_df": 0.9 if many else 1.0}
+    limits |= {name: x for name, x in (("min_df", min_df), ("max_df", max_df)) if x is not None}
+    counts, words = count_words(documents, tokeniser, max_features=max_words, **limits)
+    metadata = series.to_frame()[[]] if metadata is None else metadata
+    if blank == "" and EXCERPT not in metadata and len(metadata) == len(documents):
+        starts = (" ".join(x[: 2 * _EXCERPT_LENGTH].split())[:_EXCERPT_LENGTH] for x in documents)
+        metadata = metadata.assign(**{EXCERPT: list(starts)})
+    return Corpus(counts, words, metadata, tokeniser=tokeniser)
+
+
+def from_gensim(documents: Iterable[Any], dictionary: Mapping[int, str] | None = None) -> Corpus:
+    """Take a gensim corpus, of (word id, count) pairs, and its dictionary or ``id2word``."""
+    dictionary = getattr(documents, "id2word", None) if dictionary is None else dictionary
+    rows = [np.reshape(np.array(pairs, float), (-1, 2)) for pairs in documents]
+    ids, counts = np.concatenate(rows).T
+    size = 1 + int(ids.max(initial=0) if dictionary is None else max(dictionary.keys()))
+    if len(bad := ids[~((ids >= 0) & (ids < size) & (ids % 1 == 0))]):
+        raise ValueError(f"the word id {bad[0]:g} is not one of the dictionary's {size:,}")
+    places = np.repeat(np.arange(len(rows)), [*map(len, rows)]), ids.astype(int)
+    words = None if dictionary is None else [dictionary.get(i, f"#{i}") for i in range(size)]
+    return Corpus(sparse.coo_array((counts, places), (len(rows), size)), words)
+
+
+def _text_column(table: pd.DataFrame) -> Any:
+    """Take the column whose entries are by far the longest."""
+    each = table.head(1000).map(lambda x: len(x) if isinstance(x, str | list | np.ndarray) else 0)
+    sizes = each.mean().sort_values(ascending=False)
+    if sizes.empty or sizes.iloc[0] <= 3 * sizes.iloc[1:2].sum():
+        raise ValueError(
+            f"say which column holds the texts, with text=, among {list(table.columns)!s:.300}"
+        )
+    return sizes.index[0]
+
+
+def _read_file(path: Path, encoding: str) -> str:
+    try:
+        return read_text(path, encoding)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read_folder(
+    path: Path, metadata: pd.DataFrame | None, encoding: str
+) -> tuple[list[str], pd.DataFrame]:
+    every = (x.relative_to(path) for x in path.rglob("*") if x.suffix.lower() in (".txt", ".md"))
+    files = sorted(x for x in every if not any(part.startswith(".") for part in x.parts))
+    if not files:
+        raise ValueError(f"{path} holds no .txt or .md files")
+    index, folders = (
+        pd.Index([x.as_posix() for x in files], name="file"),
+        [x.parent.as_posix() for x in files],
+    )
+    table = pd.DataFrame({"folder": folders} if len(set(folders)) > 1 else {}, index)
+    if metadata is not None:
+        names = (
+            metadata.iloc[:, 0].astype(str) if metadata.index.dtype.kind == "i" else metadata.index
+        )
+        rows = {name: row for row, name in enumerate(names)}
+        found = [rows.get(x.as_posix(), rows.get(x.with_suffix("").as_posix())) for x in files]
+        if None in found or len(rows) < len(names):
+            which = index[found.index(None)] if None in found else "each file"
+            raise ValueError(f"the first column of the metadata must name {which!s} once")
+        table = metadata.iloc[found].set_axis(index).drop(columns="file", errors="ignore")  # type: ignore[index]
+    return [_read_file(path / x, encoding) for x in files], table
+
+
+def read_texts(
+    path: str | PathLike[str], text: str | None = None, *, metadata: Any = None, **options: Any
+) -> Corpus:
+    """Count the words of a table's column, of a folder's .txt files, or of a .txt file's lines.
+
+    Parameters
+    ----------
+    text
+        The column of texts. By default it is the one that is by far the longest. The other columns
+        become the metadata. A folder's has each ``file``, and its ``folder`` if there are several.
+    metadata
+        For a folder, a table or its file, whose first column names the files. For lines, a row for
+        each.
+    **options
+        Those of `from_texts` and `read_table`.
+    """
+    path, of_file = Path(path), list(inspect.signature(read_table).parameters)[1:]
+    check_names(options, [*list(inspect.signature(from_texts).parameters)[2:], *of_file], "option")
+    reading = {name: options.pop(name) for name in of_file if name in options}
+    encoding = reading.get("encoding", "utf-8")
+    metadata = read_table(metadata, **reading) if isinstance(metadata, str | PathLike) else metadata
+    if path.is_dir():
+        return from_texts(*_read_folder(path, metadata, encoding), **options)
+    if path.suffix.lower() == ".txt" and text is None:
+        return from_texts(_read_file(path, encoding).rstrip("\n").split("\n"), metadata, **options)
+    if metadata is not None:
+        raise ValueError("a table's other columns are its metadata, so leave metadata out")
+    table = with_names(read_table(path, **reading), [text] if text else [])
+    try:
+        check_names([text := text or _text_column(table)], table.columns, "column of texts")
+        return from_texts(table[text], table.drop(columns=text), **options)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from None
