@@ -30,7 +30,9 @@ class NumberTable(NamedTuple):
         return self.values.shape
 
     def __repr__(self) -> str:
-        return "NumberTable({:,} rows, {:,} columns)".format(*self.shape)
+        return "NumberTable({:,} rows, {:,} column{})".format(
+            *self.shape, "s" * (self.shape[1] > 1)
+        )
 
     def take(self, rows: Any) -> "NumberTable":
         return NumberTable(self.values[rows], self.columns, self.covariates.iloc[rows])

@@ -29,6 +29,8 @@ _NUMBER = {
     mark: rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?"
     for mark, other in (".,", ",.")
 }
+# pandas would add "None" and "null", which are as often a level or a word.
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"]
 Grid = Sequence[Sequence[str]]
 
 
@@ -64,13 +66,12 @@ def _width(row: Sequence[str]) -> int:
 
 
 def _rows(sample: str, separator: str) -> Grid:
-    # Only the start of a long text is needed, and the csv module refuses the rest.
-    sample = re.sub(
-        r'"[^"]*"', lambda x: x[0][:200].rstrip('"') + '"' if len(x[0]) > 200 else x[0], sample
-    )
-    lines = (re.sub(r'([^",;\t|]{200})[^",;\t|\n]+', r"\1", x) for x in io.StringIO(sample))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in itertools.islice(reader, _SAMPLE_ROWS)]
+    reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
+    limit = csv.field_size_limit(_SAMPLE_SIZE + 1)  # A speech is longer than the module expects.
+    try:
+        return [[cell.strip() for cell in row] for row in itertools.islice(reader, _SAMPLE_ROWS)]
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _guess_separator(sample: str) -> str:
@@ -97,11 +98,26 @@ def _find_header(rows: Grid) -> int:
     if not widths:
         raise ValueError("it is empty")
     usual = widths[len(widths) * 3 // 4]
-    return next(i for i, row in enumerate(rows) if 2 * _width(row) > usual)
+    first = next(i for i, row in enumerate(rows) if 2 * _width(row) > usual)
+    cells = rows[first][: _width(rows[first])]
+    # Numbers that count up evenly, such as years, do name columns.
+    if all(re.fullmatch(r"[+-]?\d*[.,]?\d+", x) for x in cells):
+        steps = (
+            {int(b) - int(a) for a, b in itertools.pairwise(cells)}
+            if "".join(cells).isdigit()
+            else set()
+        )
+        if len(steps) != 1 or len(cells) < 3:
+            raise ValueError(
+                f"row {first + 1} is the first that is as wide as the table, but holds only "
+                "numbers. Add a "
+                "header, or say which row it is, as in header=1"
+            )
+    return first
 
 
 def _guess_decimal(rows: Grid, separator: str) -> str:
-    cells = {x for row in rows for x in row if re.search(r"\d[.,]|[.,]\d", x)}
+    cells = {x for row in rows for x in row if len(x) < 40 and re.search(r"\d[.,]|[.,]\d", x)}
     point, comma = ({x for x in cells if re.fullmatch(_NUMBER[mark], x)} for mark in ".,")
     if point != comma:
         return "," if len(comma - point) > len(point - comma) else "."
@@ -114,25 +130,17 @@ def _guess_decimal(rows: Grid, separator: str) -> str:
     return usual
 
 
-def _check_header(names: Sequence[str], number: int) -> None:
-    filled = [x for x in names if x]
-    if twice := [x for x, count in Counter(filled).items() if count > 1]:
-        raise ValueError(f"two columns are named {twice[0]!r}, in row {number}")
-    # Whole numbers, such as years or ids, do name columns.
-    numbers = [x for x in filled if re.fullmatch(r"[+-]?\d*[.,]?\d+", x)]
-    if len(numbers) == len(names) and not all(map(str.isdigit, numbers)):
-        raise ValueError(f"row {number} should name the columns, but holds numbers. Add a header")
-
-
 def _read_with_header(read: Any, rows: Grid, first: int) -> pd.DataFrame:
     if first >= len(rows):
         raise ValueError(f"header is row {first + 1}, but there are only {len(rows)}")
-    _check_header(rows[first], first + 1)
-    table = read(skiprows=first)
+    if twice := [name for name, count in Counter(rows[first]).items() if name and count > 1]:
+        raise ValueError(f"two columns are named {twice[0]!r}, in row {first + 1}")
+    read = partial(read, skiprows=first, keep_default_na=False, na_values=_MISSING)
+    table = read()
     if not isinstance(table.index, pd.RangeIndex):
         # R writes no heading over the rows' names. Other programs end each row with a separator.
         if table.iloc[:, -1].isna().all():
-            table = read(skiprows=first, index_col=False)
+            table = read(index_col=False)
         elif table.index.nlevels == 1 and table.index.is_unique:
             table = table.reset_index(names="Unnamed: 0")
         else:
@@ -143,7 +151,7 @@ def _read_with_header(read: Any, rows: Grid, first: int) -> pd.DataFrame:
             )
     if table.isna().all(axis=1).any():
         # A row of NA is missing data, which a model must refuse, and not a blank row.
-        cells = read(skiprows=first, dtype=str, keep_default_na=False).fillna("")
+        cells = read(dtype=str, na_values=[]).fillna("")
         filled = cells.map(str.strip).ne("").any(axis=1).to_numpy()
         table = table[filled]
         whole = [name for name in table.select_dtypes(float) if (table[name] % 1 == 0).all()]
@@ -179,7 +187,7 @@ def _read_delimited(
         "skipinitialspace": True,
         "low_memory": False,
     }
-    read = partial(pd.read_csv, path, decimal=decimal, float_precision="round_trip", **options)  # type: ignore[call-overload]
+    read = partial(pd.read_csv, path, decimal=decimal, **options)  # type: ignore[call-overload]
     table = _read_with_header(read, rows, first)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         texts = table[name].dropna().astype(str).astype(object)
@@ -207,10 +215,10 @@ def _read_excel(path: Path, sheet: str | None, header: int | None) -> pd.DataFra
         _check_size(
             (sheets[sheet].max_row or 1) * (sheets[sheet].max_column or 1), MAX_SHEET_CELLS, "cells"
         )
-        start = file.parse(sheet, header=None, nrows=50, dtype=str, keep_default_na=False)
+        start = pd.read_excel(file, sheet, header=None, nrows=50, dtype=str, keep_default_na=False)
         rows = start.fillna("").map(str.strip).to_numpy().tolist()
         first = _find_header(rows) if header is None else header - 1
-        return _read_with_header(partial(file.parse, sheet), rows, first)
+        return _read_with_header(partial(pd.read_excel, file, sheet), rows, first)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def count_words(documents: Sequence[Any], tokeniser: Mapping[str, Any], **option
             " ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)
         ]
 
-    vectoriser = CountVectorizer(analyzer=analyse, dtype=np.int32, **options)
+    vectoriser = CountVectorizer(analyzer=analyse, lowercase=False, dtype=np.int32, **options)
     try:
         return vectoriser.fit_transform(documents), vectoriser.get_feature_names_out()
     except ValueError as error:

@@ -186,6 +186,6 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
     def findings(self) -> list[str]:
         if not self.model.sparse or self.settings["method"] == "map" or len(self.design.terms) == 1:
             return super().findings()
-        changed = [f"{category} with {term}" for term, category in self.changed().index]
-        listed = some(changed) or "nothing"
+        by_term = self.changed().index.to_frame(index=False).groupby("term", sort=False)["category"]
+        listed = "; ".join(f"{some(x.tolist())} with {term}" for term, x in by_term) or "nothing"
         return [f"Changed, at a 5% false discovery rate: {listed}.", *super().findings()]

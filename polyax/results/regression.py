@@ -97,7 +97,8 @@ class RegressionFit(Predictions):
             if name not in _UNPRINTED and draws[0, 0].size <= 6 and "group" not in draws.dims:
                 found = summarise(draws, 0.9)[["mean", "lower", "upper"]].to_numpy()
                 lines.append(
-                    f"{name}: " + "; ".join("{:.4g} ({:.4g} to {:.4g})".format(*x) for x in found)
+                    f"{name}: "
+                    + "; ".join("{:.4g} (90% interval {:.4g} to {:.4g})".format(*x) for x in found)
                 )
         return lines + [f"Note: {note}" for note in self.notes]
 

@@ -24,9 +24,9 @@ def build_tree(groups: Mapping[str, xr.Dataset], model: Model, settings: dict) -
 
 
 def write(tree: xr.DataTree, path: str | PathLike[str]) -> None:
-    # Through a Python file, HDF5 meets a full disk as an ordinary error.
-    with replacing(path) as draft, draft.open("wb+") as file:
-        tree.to_netcdf(file, engine="h5netcdf")
+    # HDF5 can crash when a write fails, so it writes to memory, and a full disk is a plain error.
+    with tree.to_netcdf(engine="h5netcdf") as contents, replacing(path) as draft:
+        draft.write_bytes(contents)
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """Jobs in this process, which share one compilation."""
 
 import json
-import resource
 import warnings
-from contextlib import contextmanager
 
 import pandas as pd
 import pytest
@@ -14,6 +12,7 @@ from polyax.batch.config import read_jobs
 from polyax.batch.sweep import run_sweep
 from polyax.results.checkpoints import holding
 from tests.compilations import count_compilations
+from tests.full_disk import full_disk
 
 CONFIG = """
 [model]
@@ -100,17 +99,6 @@ def test_a_job_that_another_process_has_is_left_alone(run, folder, capsys):
     with holding(folder):
         assert run()["status"][0] == "not run"
     assert "other process" in capsys.readouterr().out
-
-
-@contextmanager
-def full_disk(room):
-    """No file may grow past this size, so that writes fail part way."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("room", [5_000, 30_000])

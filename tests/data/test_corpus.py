@@ -87,5 +87,5 @@ def test_the_example_has_counts_with_years_and_parties():
     assert not corpus.metadata.isna().any(axis=None)
     slavery = corpus.counts[:, [corpus.words.get_loc("slavery")]].toarray().ravel()
     assert 1850 < np.median(np.repeat(corpus.metadata["year"].to_numpy(), slavery)) < 1870
-    with pytest.raises(ValueError, match=r"choose from \['sotu'\]"):
+    with pytest.raises(ValueError, match=r"choose from \['sotu', "):
         px.data.load_example("ap")

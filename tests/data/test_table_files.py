@@ -82,7 +82,8 @@ def test_one_column_may_have_decimal_commas(write):
         ("a,b,a\n1,2,3\n", "two columns are named 'a'"),
         ("0.5,1.5\n1,2\n", "Add a header"),
         ("a,,b\n1,2,3\n", "header=3"),
-        ("a,b\n1,2\n1,2,3,4\n", "line 3"),
+        ("a,b\n1,2\n1,2\n1,2,3\n", "line 4"),
+        ("4,0,7\n1,2,3\n", "header=1"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_the_cause_and_the_setting(text, message, write):

@@ -5,6 +5,7 @@ import xarray as xr
 
 import polyax as px
 from polyax.results import observed, storage
+from tests.full_disk import full_disk
 
 
 def test_a_loaded_fit_is_the_same_fit(fitted, planted, tmp_path):
@@ -57,14 +58,9 @@ def test_binned_metadata_keep_their_labels():
     assert kept.to_numpy().tolist() == [["(0, 2]", "2020"], ["(2, 9]", "2021"]]
 
 
-def test_a_failed_save_leaves_the_old_file(fitted, tmp_path, monkeypatch):
-    def fail(self, path, **_):
-        path.write(b"half")
-        raise OSError("disk full")
-
+def test_a_full_disk_leaves_the_old_file(fitted, tmp_path):
     (tmp_path / "fit.nc").write_text("old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(OSError, match=r"cannot write .*fit\.nc"), full_disk(20_000):
         fitted.save(tmp_path / "fit.nc")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

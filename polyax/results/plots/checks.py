@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from polyax.priors.spec import check_names
 from polyax.results.fit import Fit, evenly
@@ -54,7 +55,8 @@ def predictive_check(fit: Any, ax: Axes) -> float:
             edges = np.linspace(low, high + 1e-9, count + 1)
         values = np.array([np.histogram(x.clip(edges[0], edges[-1]), edges)[0] for x in every])
         places, width = (edges[1:] + edges[:-1]) / 2, 0.8 * np.diff(edges)
-        ax.set(xlabel=text(name, 60), ylabel="rows")
+        ax.set(xlabel=text(name, 60), ylabel="rows", ylim=(0, 1.05 * values.max()))
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     else:
         bins = np.minimum(10 * expected, 9).astype(int)
         values = pd.DataFrame(every.T).groupby(bins).mean().to_numpy().T

@@ -180,6 +180,7 @@ def num_clusters(fit: Any, ax: Axes) -> float:
     """
     topics = isinstance(fit, HDPTopicsFit)
     table = fit.num_topics() if topics else fit.num_clusters()
+    table = table.loc[: table.index[table.max(axis=1) > 0.002].max()]
     names = ["all", f"with {'0.1% of the tokens' if topics else '1% of the rows'}"]
     handles: list[Any] = [
         ax.bar(table.index + shift, table[name], 0.4, color=shade)

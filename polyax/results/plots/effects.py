@@ -45,7 +45,7 @@ def _has_effects(fit: Any) -> bool:
 
 @plot(_has_effects)
 def effects(fit: Any, ax: Axes, *, term: str | None = None, most: int = 25) -> float:
-    """Effects, with 90% intervals. Those in colour exclude 0.
+    """Effects, with 90% intervals. Those in colour exclude 0 and, for topics, do so in every chain.
 
     It shows the ``most`` clear ones of one ``term`` or, by default, of all.
     """
@@ -72,7 +72,10 @@ def effects(fit: Any, ax: Axes, *, term: str | None = None, most: int = 25) -> f
     clarity = (table["mean"].abs() / (table["sd"] + 1e-300)).to_numpy()
     table = table.iloc[np.sort(np.argsort(-clarity, kind="stable")[:most])]
     names = [": ".join(map(str, x)) if isinstance(x, tuple) else x for x in table.index]
-    shades = np.select([table["lower"] > 0, table["upper"] < 0], COLOURS[:2], GREY)
+    sure = table.get("replicated", True)
+    shades = np.select(
+        [(table["lower"] > 0) & sure, (table["upper"] < 0) & sure], COLOURS[:2], GREY
+    )
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.set_xlabel(axis)
     return intervals(ax, table, names, shades.tolist()) + 0.2
