@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 from rich.console import Console
 from rich.progress import Progress
@@ -115,9 +116,9 @@ def _run(
     shown = progress_bar and (console.is_terminal or console.is_jupyter)
     memory.make_room_to_compile()
     with ExitStack() as stack:
-        folder = None
+        folder, origin = None, [digest(np.ravel(x)) for each in earlier for x in each.values()]
         if root is not None:
-            folder = CheckpointFolder(Path(root), [model, record, starts], seconds, size)
+            folder = CheckpointFolder(Path(root), [model, record, starts, origin], seconds, size)
             stack.enter_context(holding(folder.path))
         bar = stack.enter_context(Progress(console=console, transient=True, disable=not shown))
         sweeps = schedule.num_sweeps - (int(earlier[0]["sweep"]) if earlier else 0)

@@ -134,11 +134,13 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *_: f"polyax: warning: {message}\n"  # type: ignore[assignment]
     try:
-        app()
+        app(sys.argv[1:])
     except KeyboardInterrupt as stop:
         print("polyax: stopped. The same command goes on from here", file=sys.stderr)
         sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
     except (OSError, TypeError, ValueError, MemoryError) as error:
         from polyax.batch.jobs import describe
 
-        sys.exit(f"polyax: {describe(error)}")
+        print(f"polyax: {describe(error)}", file=sys.stderr, flush=True)
+        # At a normal exit JAX would wait for the other processes, which are waiting for this one.
+        (os._exit if sys.modules["jax"].distributed.is_initialized() else sys.exit)(1)

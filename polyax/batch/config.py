@@ -58,8 +58,6 @@ class Job(NamedTuple):
 
 def _set(config: dict[str, Any], key: str, value: Any) -> None:
     *tables, last = key.split(".")
-    if tables[:1] == ["sweep"]:
-        tables, last = ["sweep"], key.removeprefix("sweep.").strip("\"'")
     for name in tables:
         own = config.setdefault(name, {})
         if name == "method" and isinstance(own, str):
@@ -79,15 +77,14 @@ def _axes(table: Any, prefix: str = "") -> dict[str, list]:
     return {k: v for key, x in table.items() for k, v in _axes(x, f"{prefix}{key}.").items()}
 
 
-def _override(config: dict[str, Any], text: str) -> None:
-    """A value that is not TOML is text, so that it needs no quotes. It ends a sweep of its key."""
+def _override(text: str) -> tuple[str, Any]:
+    """A value that is not TOML is text, so that it needs no quotes."""
     key, equals, value = (x.strip() for x in text.partition("="))
     if not equals or "." not in key:
         raise ValueError(f"--set takes table.key=value, such as fit.seed=1, not {text!r}")
     with suppress(tomllib.TOMLDecodeError):
         value = tomllib.loads(f"x = {value}")["x"]
-    config["sweep"].pop(key, None)
-    _set(config, key, value)
+    return key, value
 
 
 def as_text(value: Any) -> str:
@@ -96,15 +93,17 @@ def as_text(value: Any) -> str:
 
 def _folder_name(swept: dict[str, Any]) -> str:
     """Name a job by its values, so that it keeps its folder when the sweep grows."""
-    pairs = sorted((key.rpartition(".")[2], as_text(x)) for key, x in swept.items())
+    short = [key.rpartition(".")[2] for key in swept]
+    keys = short if len(set(short)) == len(short) else swept
+    pairs = sorted(zip(keys, map(as_text, swept.values()), strict=True))
     whole = ",".join(map("=".join, pairs))
     name = re.sub(r"[^A-Za-z0-9_.,=-]+", "_", whole)[:80]
     return name if name == whole else f"{name}-{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
 
 
-def _job(config: dict[str, Any], swept: dict[str, Any], base: Path) -> Job:
+def _job(config: dict[str, Any], swept: dict[str, Any], fixed: dict[str, Any], base: Path) -> Job:
     config = copy.deepcopy({"fit": {}} | config)
-    for key, value in sorted(swept.items()):
+    for key, value in (*sorted(swept.items()), *fixed.items()):
         _set(config, key, value)
     check_names(config, ["model", "data", "fit", "sweep"], "table")
     for name in ("model", "data", "fit"):
@@ -132,14 +131,17 @@ def read_jobs(path: Path, overrides: Sequence[str] = ()) -> list[Job]:
     """Read a config and check its keys, but not its data. The last swept key varies fastest."""
     try:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        config["sweep"] = _axes(config.get("sweep", {}))
-        for text in overrides:
-            _override(config, text)
-        axes = _axes(config.pop("sweep"))
+        axes, fixed = _axes(config.pop("sweep", {})), {}
+        for key, value in map(_override, overrides):
+            if key.startswith("sweep."):
+                axes |= _axes(value, key.removeprefix("sweep.").strip("\"'") + ".")
+            else:
+                fixed[key] = value
+        axes = {key: values for key, values in axes.items() if key not in fixed}
         if (count := math.prod(map(len, axes.values()))) > MAX_JOBS:
             raise ValueError(f"a sweep may have at most {MAX_JOBS:,} jobs, not {count:,}")
         jobs = [
-            _job(config, dict(zip(axes, values, strict=True)), path.parent)
+            _job(config, dict(zip(axes, values, strict=True)), fixed, path.parent)
             for values in itertools.product(*axes.values())
         ]
         if len({job.name.casefold() for job in jobs}) < len(jobs):

@@ -1,5 +1,6 @@
 """One job in its folder: fitted, gone on with, extended, or found to be finished."""
 
+import hashlib
 import itertools
 import json
 import shutil
@@ -7,6 +8,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,9 @@ from polyax.batch import sources
 from polyax.batch.config import Job
 from polyax.data.digest import digest
 from polyax.data.holdout import hold_out
+from polyax.inference import shards
 from polyax.results import ConvergenceWarning, Fit, storage
-from polyax.results.atomic import write_text
+from polyax.results.atomic import clear_drafts, write_text
 from polyax.results.checkpoints import holding
 from polyax.results.comparison import held_out_score
 
@@ -74,9 +77,9 @@ def _set_aside(folder: Path) -> Path:
     return aside
 
 
-def _fit(job: Job, data: Any, folder: Path, earlier: Fit | None) -> tuple[Fit, bool]:
+def _fit(job: Job, data: Any, checkpoints: Path, earlier: Fit | None) -> tuple[Fit, bool]:
     """Extend an earlier fit that lacks only draws, or else fit afresh. Say if it was extended."""
-    options: dict[str, Any] = job.options() | {"checkpoint": folder / CHECKPOINTS}
+    options: dict[str, Any] = job.options() | {"checkpoint": checkpoints}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # They go into the record.
         if (
@@ -104,71 +107,101 @@ def _measures(fit: Fit, held_out: Any) -> dict[str, Any]:
     return numbers | {"warnings": notes}
 
 
+def _fingerprint(identity: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:7]
+
+
+def _as_leader_says(identity: dict[str, Any], choice: bool) -> bool:
+    """Check that all processes have the same job, and give them the first one's choice."""
+    mine = np.array([int(_fingerprint(identity), 16), choice], np.int32)
+    every = shards.from_processes(mine, jax.device_count())
+    if (every[:, 0] != mine[0]).any():
+        raise ValueError("the processes do not all have the same config and data")
+    return bool(every[0, 1])
+
+
+def _store(fit: Fit, folder: Path, draft: Path, identity: dict, before: dict | None) -> str | None:
+    """Put a new fit in its place, once it is whole.
+
+    Say what became of any that was there before.
+    """
+    fit.tree.attrs["job"], news = json.dumps(identity), None
+    clear_drafts(draft.parent)
+    fit.save(draft)
+    if before is not None:
+        same_data = before.get("data_hash") == identity["data_hash"]
+        what = "config has" if same_data else "data have" if before else "source of the fit has"
+        news = f"the {what} changed, so the results before are now in {_set_aside(folder)}"
+    draft.replace(folder / FIT)
+    return news
+
+
 def _complete(
     job: Job, data: Any, folder: Path, identity: dict, overwrite: bool, say: Callable[[str], None]
-) -> tuple[Fit, dict[str, Any]]:
-    began, before = time.monotonic(), None if overwrite else _made_from(folder)
+) -> Fit:
+    """Make what the folder lacks. Of several processes, only the first writes results."""
+    leader, checkpoints = jax.process_index() == 0, folder / CHECKPOINTS / _fingerprint(identity)
+    began, before = time.monotonic(), _made_from(folder) if leader and not overwrite else None
     fitted, held_out = hold_out(data, job.config["data"].get("holdout", 0))
     alike = before is not None and _without_length(before) == _without_length(identity)
-    fit = api.load(folder / FIT) if alike else None
-    if fit is None or before != identity:
-        if any((folder / CHECKPOINTS).glob("*/*.npz")):
-            say("going on from any checkpoints of the same config and data")
-        fit, extended = _fit(job, fitted, folder, fit)
-        if jax.process_index():
-            return fit, {}
-        fit.tree.attrs["job"] = json.dumps(identity)
-        fit.save(new := folder / CHECKPOINTS / FIT)
+    fit: Any = api.load(folder / FIT) if alike else None
+    if _as_leader_says(identity, before != identity):
+        if leader and any(checkpoints.glob("*/*.npz")):
+            say("going on from the last checkpoint")
+        fit, extended = _fit(job, fitted, checkpoints, fit)
+        if leader and (
+            news := _store(fit, folder, checkpoints / FIT, identity, None if extended else before)
+        ):
+            say(news)
         if extended:
             say(f"extended to {fit.settings['num_samples']:,} draws a chain")
-        elif before is not None:
-            same_data = before.get("data_hash") == identity["data_hash"]
-            what = "config has" if same_data else "data have" if before else "source of the fit has"
-            say(f"the {what} changed, so the results before are now in {_set_aside(folder)}")
-        new.replace(folder / FIT)
-    if jax.process_index():
-        return fit, {}
-    measures = {"seconds": round(time.monotonic() - began, 2)} | _measures(fit, held_out)
-    shutil.rmtree(folder / TABLES, ignore_errors=True)
-    fit.export(folder / TABLES)
-    fit.report(folder / REPORT)
-    about = {key: fit.settings[key] for key in ("seed", "device", "versions")}
-    return fit, measures | about
+    if leader:
+        measures = {"seconds": round(time.monotonic() - began, 2)} | _measures(fit, held_out)
+        for name in read_record(folder).get("tables", ()):
+            (folder / TABLES / name).unlink(missing_ok=True)
+        tables = [path.name for path in fit.export(folder / TABLES)]
+        fit.report(folder / REPORT)
+        about = {key: fit.settings[key] for key in ("seed", "device", "versions")}
+        _write_record(folder, identity | measures | about | {"status": "done", "tables": tables})
+    _as_leader_says(identity, True)  # The checkpoints are needed until then.
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    with suppress(OSError):
+        checkpoints.parent.rmdir()
+    return fit
 
 
 def run_job(
     job: Job, read: Callable[[], Any], folder: Path, overwrite: bool, say: Callable[[str], None]
 ) -> Fit | None:
-    """Bring a folder up to date with its job, and give the fit, or None if there was nothing to do.
+    """Bring a folder up to date with its job, and give the fit, or None if it already was."""
+    leader, identity = jax.process_index() == 0, dict[str, Any](config=essentials(job))
+    with holding(folder) if leader else nullcontext():
+        old = read_record(folder) if leader else {}
+        if (
+            leader
+            and not old
+            and (others := [x for x in (REPORT, TABLES) if (folder / x).exists()])
+        ):
+            raise ValueError(
+                f"{folder / others[0]} is not from polyax run. Choose another folder with --out"
+            )
 
-    Of several processes that share the job, only the first writes results.
-    """
-    leader, identity = jax.process_index() == 0, {"config": essentials(job)}
+        def record(**values: Any) -> None:
+            if leader:
+                _write_record(folder, identity | values | {"tables": old.get("tables", [])})
 
-    def record(**values: Any) -> None:
-        if leader:
-            _write_record(folder, identity | values)
-
-    with holding(folder if leader else folder / CHECKPOINTS / f"process-{jax.process_index()}"):
         try:
             job.model()
-            identity["data_hash"] = digest(data := read())  # type: ignore[assignment]
-            done = identity | {"status": "done"}
-            if (
-                not overwrite
-                and done.items() <= read_record(folder).items()
-                and _made_from(folder) == identity
-            ):
+            identity["data_hash"] = digest(data := read())
+            recorded = not overwrite and (identity | {"status": "done"}).items() <= old.items()
+            if _as_leader_says(identity, recorded and _made_from(folder) == identity):
                 return None
             record(status="unfinished")
-            fit, measures = _complete(job, data, folder, identity, overwrite, say)
+            return _complete(job, data, folder, identity, overwrite, say)
         except Exception as error:
-            record(status="failed", error=describe(error))
+            with suppress(OSError):
+                record(status="failed", error=describe(error))
             raise
-        record(status="done", **measures)
-        if leader:
-            shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
-    return fit
 
 
 def run_alone(job: Job, folder: Path, overwrite: bool) -> None:

@@ -1,8 +1,11 @@
 """The jobs of a config, one after another, and the table of how they went."""
 
 import json
+import math
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,7 @@ import pandas as pd
 
 from polyax.batch import jobs, sources
 from polyax.batch.config import Job, as_text
+from polyax.data.digest import digest
 from polyax.results.checkpoints import InUseError
 from polyax.results.export import write_csv
 
@@ -20,9 +24,11 @@ SUMMARY = "summary.csv"
 _COLUMNS = "status", "score", "score_se", "held_out", "r_hat", "ess_bulk", "seconds"
 
 
-def _row(number: int, job: Job, out: Path) -> dict[str, Any]:
+def _row(number: int, job: Job, out: Path, hashes: Mapping[str, str]) -> dict[str, Any]:
     record = jobs.read_record(out / job.name)
-    if record.get("config") != jobs.essentials(job):
+    fitted_to = record.get("data_hash")
+    changed = fitted_to and hashes.get(json.dumps(job.config["data"]), fitted_to) != fitted_to
+    if changed or record.get("config") != jobs.essentials(job):
         record = {"status": "outdated" if record else "not run"}
     swept = {key: x if isinstance(x, int | float) else as_text(x) for key, x in job.swept.items()}
     notes = {"warnings": "; ".join(record.get("warnings", [])), "error": record.get("error", "")}
@@ -30,10 +36,13 @@ def _row(number: int, job: Job, out: Path) -> dict[str, Any]:
     return {"job": number} | swept | measures | notes | {"folder": job.name}
 
 
-def write_summary(every: Sequence[Job], out: Path) -> pd.DataFrame:
-    """Make the table afresh from the jobs' records, which other processes may have written."""
+def write_summary(every: Sequence[Job], out: Path, hashes: Mapping[str, str]) -> pd.DataFrame:
+    """Make the table afresh from the jobs' records, which other processes may have written.
+
+    ``hashes`` are those of the data that this process has read.
+    """
     with filelock.FileLock(out / ".summary.lock"):
-        table = pd.DataFrame([_row(number, job, out) for number, job in enumerate(every)])
+        table = pd.DataFrame([_row(number, job, out, hashes) for number, job in enumerate(every)])
         table = table.astype({"held_out": "Int64"})
         write_csv(table, out / SUMMARY, index=False)
     return table
@@ -41,12 +50,13 @@ def write_summary(every: Sequence[Job], out: Path) -> pd.DataFrame:
 
 def run_sweep(every: Sequence[Job], chosen: Sequence[int], out: Path, overwrite: bool) -> int:
     """Run the chosen jobs, whatever becomes of any of them. Give the number that failed."""
-    leader, failures = jax.process_index() == 0, 0
+    leader, failures, hashes = jax.process_index() == 0, 0, dict[str, str]()
     out.mkdir(parents=True, exist_ok=True)
 
     @lru_cache(maxsize=1)
     def read(table: str) -> Any:
-        return sources.read(json.loads(table), every[0].base)
+        hashes[table] = digest(data := sources.read(json.loads(table), every[0].base))
+        return data
 
     def say(number: int, text: str) -> None:
         if leader:
@@ -56,20 +66,29 @@ def run_sweep(every: Sequence[Job], chosen: Sequence[int], out: Path, overwrite:
         print(
             f"{share:.0%} of the rows are held out to score each fit. data.holdout=0 fits them all."
         )
+    summarised = -math.inf
     for number in chosen:
         job, tell = every[number], partial(say, number)
         data = partial(read, json.dumps(job.config["data"]))
         try:
             fit = jobs.run_job(job, data, out / job.name, overwrite, tell)
             tell("finished before" if fit is None else "done")
-        except InUseError:
-            tell("left to the other process that is running it")
         except Exception as error:
-            failures += 1
-            print(f"job {number} ({job.name}) failed: {jobs.describe(error)}", file=sys.stderr)
+            if jax.process_count() > 1:
+                raise  # The other processes may not have met it, and would wait.
+            if isinstance(error, InUseError):
+                tell("left to the other process that is running it")
+            else:
+                failures += 1
+                print(f"job {number} ({job.name}) failed: {jobs.describe(error)}", file=sys.stderr)
         finally:
-            table = write_summary(every, out) if leader else None
-    if table is not None:
+            # A long sweep's table is not made again after each short job.
+            if leader and time.monotonic() > summarised + len(every) / 100:
+                with suppress(OSError):
+                    write_summary(every, out, hashes)
+                summarised = time.monotonic()
+    if leader:
+        table = write_summary(every, out, hashes)
         shown = table.iloc[list(chosen)].drop(columns=["error", "folder"]).dropna(axis=1, how="all")
         shown["warnings"] = shown["warnings"].map(lambda text: "yes" if text else "")
         print(shown.to_string(index=False, na_rep="", float_format="{:.5g}".format))

@@ -20,8 +20,10 @@ def philox_key(words: UInt32[Array, "2"]) -> Key:
     """Make a key of JAX's Philox generator.
 
     On a CPU it is twice as fast as the default, Threefry, and compiles in a third of the time.
+    Inside `jax.shard_map` it gives Threefry after all, as jax 0.10 cannot compile Philox there.
     """
-    return jax.random.wrap_key_data(words, impl="philox4x32")
+    sharded = jax.sharding.get_abstract_mesh().manual_axes
+    return jax.random.wrap_key_data(words, impl="threefry2x32" if sharded else "philox4x32")
 
 
 def as_philox(key: Key) -> Key:

@@ -180,9 +180,10 @@ def run_chains(
     draws that one call would have made. A sampler with no search skips the heuristic sweeps.
     """
     chain_method = chain_method or placement.default_chain_method()
+    if num_devices > 1 and (chain_method == "parallel" or jax.default_backend() == "cpu"):
+        chain_method = "sequential"  # Otherwise the shards' exchanges could come out of order.
     where = Placement(chain_method == "vectorized", num_devices, sampler.by_row)
-    # Two threads that each wait for all the devices could wait for ever.
-    threads = placement.num_cores() if (chain_method, num_devices) == ("parallel", 1) else 1
+    threads = placement.num_cores() if chain_method == "parallel" else 1
     end = schedule.num_warmup if warm_up_only else schedule.num_sweeps
     stage = _Stage(name, schedule, end, where, {}, {}, report, checkpoints, Event())
     jitted, teams = programs(sampler, where), where.teams(len(priors))
@@ -229,8 +230,8 @@ def run_chains(
                 stage.shapes["sample"], stage.compiled, schedule, where, len(teams), threads
             )
             results = [workers.submit(in_thread, run, members) for members in teams]
-            # A chain that failed has the news; those it stopped have only the interruption.
-            for result in results:
+            # What failed has the news; the chains that it stopped have only the interruption.
+            for result in (*results, *stage.compiled.values()):
                 if isinstance(error := result.exception(), Exception):
                     raise error
             return [chain for result in results for chain in result.result()]

@@ -5,7 +5,8 @@ adds over rows, and `own` where it draws for them. On one device both do nothing
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -21,6 +22,7 @@ from polyax.distributions.uniform import Key
 Tree = TypeVar("Tree")
 
 _AXIS = "polyax_shard"
+_ZERO: ContextVar[Any] = ContextVar("zero", default=None)
 
 
 def count() -> int:
@@ -33,13 +35,30 @@ def number() -> Any:
     return lax.axis_index(_AXIS) if count() > 1 else 0
 
 
+def _in_turn(exchange: Callable[[Array], Array], values: Any) -> Array:
+    """Make an exchange between shards wait for the one before it.
+
+    On a CPU, XLA may start one that is inside a branch or a loop after a later one, and then the
+    shards wait for each other for ever. So each takes a zero from the last, which XLA cannot see is
+    zero. A GPU keeps them in order.
+    """
+    values, zero = jnp.asarray(values), _ZERO.get()
+    if zero is None:
+        return exchange(values)
+    found = exchange(values + zero[...].astype(values.dtype))
+    zero[...] &= (found.ravel()[:1] > 0).sum(dtype=jnp.int32)
+    return found
+
+
 def total(sums: Tree) -> Tree:
     """Add up over the shards."""
-    return lax.psum(sums, _AXIS) if count() > 1 else sums
+    if count() == 1:
+        return sums
+    return jax.tree.map(partial(_in_turn, partial(lax.psum, axis_name=_AXIS)), sums)
 
 
 def largest(values: Array) -> Array:
-    return lax.pmax(values, _AXIS) if count() > 1 else values
+    return _in_turn(partial(lax.pmax, axis_name=_AXIS), values) if count() > 1 else values
 
 
 def of_first(values: Tree) -> Tree:
@@ -55,7 +74,9 @@ def own(key: Key) -> Key:
 def first_rows(values: Array, rows: int) -> Array:
     """Give every shard the values of the first rows of all."""
     if count() > 1:
-        values = lax.all_gather(values[: -(-rows // count())], _AXIS, axis=1).ravel()
+        values = _in_turn(
+            partial(lax.all_gather, axis_name=_AXIS, axis=1), values[: -(-rows // count())]
+        ).ravel()
     return values[:rows]
 
 
@@ -133,7 +154,14 @@ def on_each(
         (sides, join_arguments), joins = divide(arguments), []
 
         def local(*sides: list) -> tuple[list, list]:
-            results, join = divide(function(*join_arguments(sides)))
+            on_cpu = jax.default_backend() == "cpu"
+            outer = _ZERO.set(
+                jax.new_ref(lax.psum(number(), _AXIS) - size * (size - 1) // 2) if on_cpu else None
+            )
+            try:
+                results, join = divide(function(*join_arguments(sides)))
+            finally:
+                _ZERO.reset(outer)
             joins.append(join)
             return results
 

@@ -59,6 +59,8 @@ class CheckpointFolder:
 
     def save(self, name: str, chains: list[Paused]) -> None:
         sweep, written = int(chains[0]["sweep"]), True
+        if self._everywhere(sweep in self._files(name)):
+            return
         arrays: Any = {f"{c}/{key}": x for c, each in enumerate(chains) for key, x in each.items()}
         try:
             with replacing(self.path / f"{name}.{sweep}.npz") as draft:
@@ -83,6 +85,7 @@ class CheckpointFolder:
         except (ValueError, EOFError, zipfile.BadZipFile):
             message = f"{files[sweep]} is damaged, so its chain begins again"
             warnings.warn(message, CheckpointWarning, stacklevel=1)
+            files[sweep].unlink()
         if not self._everywhere(bool(arrays)):
             return []
         return [part(str(c), arrays) for c in range(sum(x.count("/") == 1 for x in arrays))]

@@ -126,12 +126,12 @@ class CTMFit(TopicFit):
         for name in sorted(parse(self.model.formula or "~ 1").covariates) or [""]:
             values, levels = self._values_of(name)
             if levels:
-                names += [f"{name}: {x} against {values[0]}" for x in values[1:]]
+                names += [f"{name} {x} against {values[0]}" for x in values[1:]]
             else:
                 column = self.data.metadata[name]
                 values = pd.Index(column.quantile([0.25, 0.75], "nearest"))
                 values = values if values.is_unique else pd.Index([column.min(), column.max()])
-                names += [f"{name}: from {values[0]:g} to {values[1]:g}"]
+                names += [f"{name} from {values[0]:g} to {values[1]:g}"]
             shares = np.stack(
                 [self._shares(c, name, values) for c in range(self.posterior.sizes["chain"])]
             )
@@ -170,15 +170,8 @@ class CTMFit(TopicFit):
             sure = table.droplevel(0).query("replicated")["mean"]
             largest = sure[sure.abs().nlargest(3).index]
             changes = ", ".join(f"[{names[k]}] {100 * x:+.1f}" for k, x in largest.items())  # type: ignore[call-overload]
-            found += [
-                f"{effect}. "
-                + (
-                    f"{len(sure)} of the topics change in every chain. In points of "
-                    f"share, the most: {changes}."
-                    if len(sure)
-                    else "No topic changes in every chain."
-                )
-            ]
+            most = f", most of all {changes} points of share" * bool(len(sure))
+            found += [f"For {effect}, {len(sure)} of the topics change in every chain{most}."]
         return found
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -177,10 +177,12 @@ class Fit(ABC):
         """Give the results as data frames, by name."""
         return {"summary": self.summary(), "diagnostics": self.diagnostics()}
 
-    def export(self, folder: str | PathLike[str]) -> None:
-        """Write each of `tables` as a CSV file that a spreadsheet opens safely."""
-        for name, table in self.tables().items():
-            write_csv(table, Path(folder, f"{name}.csv"))
+    def export(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write each of `tables` as a CSV file that a spreadsheet opens safely, and list them."""
+        files = {Path(folder, f"{name}.csv"): table for name, table in self.tables().items()}
+        for path, table in files.items():
+            write_csv(table, path)
+        return list(files)
 
     def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Draw one of `polyax.plots`, by default the main one for this fit, and give its axes."""

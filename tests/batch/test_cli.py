@@ -78,7 +78,7 @@ def start(planted, tmp_path):
 
 
 def ended(process):
-    out, errors = process.communicate(timeout=300)
+    out, errors = process.communicate(timeout=120)
     assert "Traceback" not in errors, errors
     return process.returncode, out, errors
 
@@ -97,7 +97,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_draws_of_an_unbroken
     folder, reached = tmp_path / "runs/job", []
 
     def sweeps_saved():
-        return sum(int(x.suffixes[0][1:]) for x in folder.glob("checkpoints/*/*.npz"))
+        return sum(int(x.suffixes[0][1:]) for x in folder.glob("checkpoints/*/*/*.npz"))
 
     process = start()
     while process.poll() is None and not sweeps_saved():

@@ -90,6 +90,8 @@ def test_overrides_reach_nested_tables_and_need_no_quotes(jobs):
     )
     assert job.options()["method"] == px.inference.NUTS(dense_mass=True)
     assert job.model().word_concentration.concentration == 2
+    swept = jobs(JOB, "fit.method.num_snapshots=0", "sweep.fit.method=['gibbs', 'svi']")
+    assert [x.options()["method"].num_snapshots for x in swept] == [0, 0]
     assert dict(job.model().seed_words) == {"name": ("a",)}
     with pytest.raises(ValueError, match=r"table\.key=value"):
         jobs(JOB, "seed=1")

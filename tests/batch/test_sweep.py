@@ -95,6 +95,18 @@ def test_more_samples_extend_a_finished_job_to_the_draws_of_a_longer_one(run, fo
     assert extended.posterior.identical(px.load(folder / "fit.nc").posterior)
 
 
+def test_files_that_a_job_did_not_make_are_left_alone(run, folder):
+    (folder / "tables").mkdir(parents=True)
+    (folder / "tables/mine.csv").write_text("mine")
+    with pytest.raises(ValueError, match="not from polyax run"):
+        jobs.run_job(read_jobs(folder.parents[1] / "job.toml")[0], list, folder, True, print)
+    (folder / "tables").rename(folder / "checkpoints")
+    run()
+    (folder / "tables/mine.csv").write_text("mine")
+    run(overwrite=True)
+    assert [x.read_text() for x in folder.glob("*/mine.csv")] == ["mine", "mine"]
+
+
 def test_a_job_that_another_process_has_is_left_alone(run, folder, capsys):
     with holding(folder):
         assert run()["status"][0] == "not run"
@@ -116,6 +128,6 @@ def test_a_full_disk_loses_neither_the_old_fit_nor_the_new_draws(room, run, fold
         with pytest.raises(OSError, match=r"cannot write .*fit\.nc"), full_disk(room):
             jobs.run_job(job, lambda: data, folder, False, lambda text: None)
     assert (folder / "fit.nc").read_bytes() == old
-    assert bool(warned) != any(folder.glob("checkpoints/*/*.npz"))
+    assert bool(warned) != any(folder.glob("checkpoints/*/*/*.npz"))
     assert run("fit.seed=1")["status"][0] == "done"
     assert px.load(folder / "fit.nc").posterior.identical(expected.posterior)

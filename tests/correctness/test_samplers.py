@@ -103,23 +103,23 @@ def test_the_fit_matches_an_exact_answer_in_float64_and_can_go_on(case, tmp_path
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "chain_method"),
+    "name",
     [
-        ("LDA", "vectorized"),
-        ("CTM, with covariates and seed words", "sequential"),
-        ("HDPTopics", "sequential"),
-        ("DPMixture", "vectorized"),
-        ("NaiveBayes, collapsed", "sequential"),
-        ("DMMixture", "sequential"),
-        ("FiniteMixture, of a user's family", "sequential"),
+        "LDA",
+        "CTM, with covariates and seed words",
+        "HDPTopics",
+        "DPMixture",
+        "NaiveBayes, collapsed",
+        "DMMixture",
+        "FiniteMixture, of a user's family",
     ],
 )
-def test_two_devices_give_the_posterior_that_one_does(name, chain_method, tmp_path):
+def test_two_devices_give_the_posterior_that_one_does(name, tmp_path):
     case = CASES[name]
     if name == "LDA":  # An odd number of documents leaves a shard with padding.
         case = case._replace(data=case.data[[0, 1, 3]])
     method = px.inference.Gibbs(chunks=px.inference.Chunks(3, 2, 2), num_devices=2)
-    assert_exact(case, method, tmp_path, chain_method=chain_method)
+    assert_exact(case, method, tmp_path, num_chains=3)
 
 
 @pytest.mark.parametrize("method", ["gibbs", topic_models.TINY], ids=["one lane", "tiny chunks"])

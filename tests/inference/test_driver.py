@@ -134,9 +134,10 @@ SAMPLERS = {
     [
         *SAMPLERS.values(),
         ("DMMixture", "gibbs"),
+        *((x, {"num_devices": 2}) for x in ("LDA", "DPMixture")),
         *(("DMCounts", x) for x in ("nuts", "svi", "map")),
     ],
-    ids=lambda x: getattr(x, "name", x),
+    ids=lambda x: str(getattr(x, "name", x)),
 )
 def test_vectorised_sweeps_export_for_cuda_with_no_call_to_the_host(name, method, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
@@ -148,12 +149,12 @@ def test_vectorised_sweeps_export_for_cuda_with_no_call_to_the_host(name, method
     sampler, prepare, *_, x64 = REGISTRY[type(model)].methods[settings.name]
     data, prior = prepare(model, table, settings)
     with jax.enable_x64(x64):
-        where = Placement(vectorized=True)
+        where = Placement(True, settings.num_devices, sampler.by_row)
         jitted = programs.__wrapped__(sampler, where)
         seeds, priors = where.put([(chain_seeds(0, c), prior) for c in range(2)])
         inputs = Inputs(seeds, data, priors, Schedule(1, 1))
-        guess = jitted.start.eval_shape(inputs)
-        calls = [(jitted.sample, jitted.init.eval_shape(guess, inputs))]
+        guess = where.abstract(jitted.start.eval_shape(inputs))
+        calls = [(jitted.sample, where.abstract(jitted.init.eval_shape(guess, inputs)))]
         for function, carry in calls + [(jitted.search, guess)] * bool(sampler.search):
             text = export.export(function, platforms=["cuda"])(carry, inputs, 0, 1).mlir_module()
             assert not re.search(r"custom_call @\w*(lapack|callback)", text)

@@ -17,7 +17,7 @@ from polyax.results.replicates import can_replicate, replicate
 def trace(fit: Fit, ax: Axes, *, quantity: str | None = None) -> float:
     """Each chain's draws of the quantity on which they agree least.
 
-    They should be level, with no trend.
+    Each should be level.
 
     ``quantity`` may be any row of the fit's diagnostics.
     """

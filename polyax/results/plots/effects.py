@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from polyax.data.formula import parse
 from polyax.data.tables import is_numeric
@@ -25,6 +24,7 @@ from polyax.results.plots.style import (
     colour,
     intervals,
     legend,
+    percent,
     plot,
     text,
 )
@@ -55,7 +55,7 @@ def effects(fit: Any, ax: Axes, *, term: str | None = None, most: int = 25) -> f
         kinds = table.index.unique(0)
         term = term or next((x for x in kinds if " against " in x), kinds[0])
         axis = "change in a topic's expected share"
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        percent(ax.xaxis)
     elif isinstance(fit, CountFit):
         table, axis = fit.effects(), "coefficient, on the log scale"  # type: ignore[attr-defined]
     else:
@@ -95,7 +95,7 @@ def proportions(fit: Any, ax: Axes, *, most: int = 25) -> float:
         else fit.predict(pd.DataFrame(index=[0])).loc[0]
     )
     table = table.nlargest(most, "mean")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    percent(ax.xaxis)
     height = intervals(ax, table, list(table.index), COLOURS[0])
     ax.set(xlabel="proportion", xlim=(0, None))
     return height

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers, and four more.
 COLOURS = [
@@ -53,6 +54,11 @@ def text(value: Any, most: int = 48) -> str:
     """Shorten a user's text, and keep matplotlib from reading it as mathematics."""
     words = " ".join(str(value).split())
     return (words if len(words) <= most else words[: most - 1] + "…").replace("$", r"\$")
+
+
+def percent(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda x, _: f"{100 * x:.3g}%".replace("-", "−"))
 
 
 def colour(number: int) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 
 from polyax.data.formula import parse
 from polyax.priors.spec import check_names
@@ -20,6 +19,7 @@ from polyax.results.plots.style import (
     colour,
     label_rows,
     legend,
+    percent,
     plot,
     text,
 )
@@ -36,7 +36,7 @@ def top_words(
 
     With ``topic``, draw the probabilities of that one's ``n`` top words.
     """
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    percent(ax.xaxis)
     if topic is not None:
         check_names([topic], fit.topic_names.index, "topic")
         words = fit.topic_word[topic].to_series().nlargest(n)
@@ -84,7 +84,7 @@ def prevalence(fit: CTMFit, ax: Axes, *, covariate: str | None = None, topics: A
     lines = [band(ax, table.loc[topic], colour(i)) for i, topic in enumerate(topics)]
     legend(ax, lines, fit.topic_names[topics], "topic")
     ax.set(xlabel=text(covariate), ylabel="expected share", ylim=(0, None))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    percent(ax.yaxis)
 
 
 @plot(lambda fit: isinstance(fit, CTMFit | LogisticNormalFit) and len(fit.correlation) > 2)
