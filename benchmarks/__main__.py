@@ -40,6 +40,8 @@ BENCHMARKS = {
     "regression-nuts": ("regression.against_nuts", None),
     "regression-cold": ("regression.cold", None),
     "regression-values": ("regression.values", None),
+    "batch-sweep": ("batch.sweep", None),
+    "poliblog": ("topic_workflow.poliblog", None),
 }
 CORPORA = ["ap", "20ng", "nips"]
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from polyax.api import choose_num_topics, compare, extend, fit, kernel, load
     from polyax.results import plots
 
+__version__ = "0.1.0"
 __all__ = [
     "choose_num_topics",
     "compare",
@@ -27,8 +28,6 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import on first use: JAX takes a second, and ``polyax --help`` does not need it."""
-    if name == "__version__":
-        return import_module("importlib.metadata").version("polyax")
     if name in ("choose_num_topics", "compare", "extend", "fit", "kernel", "load"):
         return getattr(import_module("polyax.api"), name)
     if name == "plots":

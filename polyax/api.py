@@ -5,8 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
-from functools import cache, partial
-from importlib.metadata import version
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -15,10 +14,12 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pandas as pd
 from rich.console import Console
 from rich.progress import Progress
 
+import polyax
 from polyax import results
 from polyax.data.digest import digest
 from polyax.data.holdout import hold_out
@@ -42,7 +43,6 @@ from polyax.results.final_state import paused_chains
 __all__ = ["REGISTRY", "choose_num_topics", "compare", "extend", "fit", "kernel", "load"]
 
 _MAX_SWEEPS = 2_000_000_000
-_version = cache(version)
 
 
 def _settings(entry: Entry, model: Model, data: Any, method: str | Settings | None) -> Settings:
@@ -108,7 +108,7 @@ def _run(
     sampler, prepare, _, run, x64 = entry.methods[settings.name]
     record = record | {"method": settings.name, **asdict(settings), **schedule._asdict()}
     record |= _platform(size) | {
-        "versions": {package: _version(package) for package in ("polyax", "jax", "numpyro")}
+        "versions": {x.__name__: x.__version__ for x in (polyax, jax, numpyro)}
     }
     (root, seconds), console = checkpoint, Console(stderr=True)
     if not (isinstance(seconds, Real) and float(seconds) >= 0):

@@ -1,10 +1,12 @@
 import jax
+import matplotlib
 import pytest
 
 import polyax as px
 from polyax.inference.memory import make_room_to_compile
 from tests.planted import planted_corpus
 
+matplotlib.use("agg")
 # A second device, for the fits that are spread over two.
 jax.config.update("jax_num_cpu_devices", 2)
 

@@ -148,7 +148,7 @@ class Fit(ABC):
 
     @property
     def _subject(self) -> str:
-        return f"{type(self.model).__name__} on {self.data}"  # type: ignore[attr-defined]
+        return f"{type(self.model).__name__} on {getattr(self, 'data', 'its data')}"
 
     @property
     def title(self) -> str:

@@ -1,5 +1,6 @@
 """Fits as netCDF files. Settings are JSON, and nothing is pickled."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,8 +26,9 @@ def build_tree(groups: Mapping[str, xr.Dataset], model: Model, settings: dict) -
 
 def write(tree: xr.DataTree, path: str | PathLike[str]) -> None:
     # HDF5 can crash when a write fails, so it writes to memory, and a full disk is a plain error.
-    with tree.to_netcdf(engine="h5netcdf") as contents, replacing(path) as draft:
-        draft.write_bytes(contents)
+    tree.to_netcdf(contents := io.BytesIO(), engine="h5netcdf")
+    with replacing(path) as draft:
+        draft.write_bytes(contents.getvalue())
 
 
 @contextmanager

@@ -55,10 +55,11 @@ def run_sweeps(sweep, key, state, data, prior, count=2):
     return jax.lax.fori_loop(0, count, advance, state)
 
 
-def largest_z_scores(model, build, planted):
+def largest_z_scores(model, build, planted, side_by_side=False):
     """Give each statistic's largest score, for the sweep as it is and with an error planted in it.
 
-    A traced switch chooses between the two, so that they share one compilation.
+    A traced switch chooses between the two, so that they share one compilation. Replicates run
+    in turn, which suits a CPU, or side by side.
     """
     module, name, spoil = planted
     right, switch = getattr(module, name), []
@@ -68,10 +69,10 @@ def largest_z_scores(model, build, planted):
         return jax.lax.cond(switch[-1], lambda: spoilt(), lambda: plain())
 
     with jax.enable_x64(build(model).x64), mock.patch.object(module, name, either):
-        return _largest_z_scores(model, build(model), switch)
+        return _largest_z_scores(model, build(model), switch, side_by_side)
 
 
-def _largest_z_scores(model, joint, switch, rounds=4):
+def _largest_z_scores(model, joint, switch, side_by_side, rounds=4):
     def simulate(key, latent):
         program = handlers.substitute(
             _KeysForPoisson(handlers.seed(model.program, key)), data=latent
@@ -98,7 +99,7 @@ def _largest_z_scores(model, joint, switch, rounds=4):
     @jax.jit
     def run(keys, spoilt):
         switch.append(spoilt)
-        return jax.lax.map(replicate, keys)
+        return jax.vmap(replicate)(keys) if side_by_side else jax.lax.map(replicate, keys)
 
     def scores(spoilt):
         """A planted error usually shows within the first few batches."""
