@@ -79,12 +79,12 @@ class Tokens:
     num_topics: int = field(metadata={"static": True})
     chunks: Chunks = field(metadata={"static": True})
 
-    def seeded(self, counts: Int[Array, "word topic"], times: Any = 1) -> Int[Array, "word topic"]:
+    def seeded(self, counts: Int[Array, "word topic"], times: int = 1) -> Int[Array, "word topic"]:
         """Add the seed words' pseudo-counts."""
         if self.seeds is None:
             return counts
         words, topics, amounts = self.seeds.T
-        return counts.at[words, topics].add((times * amounts).astype(counts.dtype))
+        return counts.at[words, topics].add(times * amounts)
 
     @property
     def capacity(self) -> int:

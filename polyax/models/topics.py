@@ -126,7 +126,8 @@ class FixedTopics(TopicModel):
         Labels and their words, such as ``{"war": ["army", "navy"]}``, for the first topics.
     seed_weight
         How many tokens of its seed words a topic's prior holds, shared equally among them and
-        rounded up. By default it is 5% of the tokens of an average topic.
+        rounded up. By default it is 0.5% of the tokens of an average topic. Much more would
+        shrink the topic to little but its seeds.
     """
 
     num_topics: int  # type: ignore[misc]  # The field before it is keyword-only.
@@ -153,7 +154,7 @@ class FixedTopics(TopicModel):
         if self.seed_words is None:
             return model
         model = model._with(
-            seed_weight=self.seed_weight or -(-corpus.num_tokens // (20 * self.size))
+            seed_weight=self.seed_weight or -(-corpus.num_tokens // (200 * self.size))
         )
         check_size(*corpus.shape, corpus.num_tokens + model.seeds(corpus).sum())
         return model

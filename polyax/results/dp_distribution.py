@@ -118,11 +118,13 @@ class DistributionFit(Fit):
             lambda p: jnp.where(p.weights > 0, p.weights * function(p.atoms), 0).sum()
         )
 
+    @cached_property
+    def _quartiles(self) -> xr.DataArray:
+        return self.quantile(np.array([0.25, 0.5, 0.75]))
+
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Give P's mean, standard deviation and quartiles, each with a central interval."""
-        quartiles = summarise(self.quantile(np.array([0.25, 0.5, 0.75])), prob).set_axis(
-            ["25%", "50%", "75%"]
-        )
+        quartiles = summarise(self._quartiles, prob).set_axis(["25%", "50%", "75%"])
         return pd.concat([*(summarise(x, prob) for x in self.posterior.values()), quartiles])
 
     @property

@@ -108,7 +108,7 @@ def summary_html(fit: Fit) -> str:
 def render(fit: Fit) -> Page:
     from polyax.results import plots
 
-    checks = fit.diagnostics()
+    checks, table = fit.diagnostics(), fit._highlights()
     settings = {key: fit.settings[key] for key in _SETTINGS.split() if key in fit.settings}
     page = (
         _templates()
@@ -124,8 +124,8 @@ def render(fit: Fit) -> Page:
             ),
             findings=fit.findings(),
             figures=_figures(fit, plots.FINDINGS),
-            table=_table(fit._highlights()),
-            glossary={name: x for name, x in fit._glossary.items() if name in fit._highlights()},
+            table=_table(table),
+            glossary={name: x for name, x in fit._glossary.items() if name in table},
             problems=fit.problems(),
             method=fit.settings["method"],
             chains=fit.posterior.sizes["chain"],

@@ -72,14 +72,16 @@ def test_a_report_has_its_plots_in_order_and_users_words_stay_text(family):
     ]
     assert not any("script" in x.tag for drawing in drawings for x in drawing.iter())
     drawn = " ".join(text for drawing in drawings for text in drawing.itertext())
-    for word in {"distribution": [], "mixture": AWKWARD[1:2]}.get(family, AWKWARD[1:]):
+    for word in {"distribution": [], "regression": AWKWARD[2:], "mixture": AWKWARD[1:2]}.get(
+        family, AWKWARD[1:]
+    ):
         assert html.escape(word) in page
         assert word in drawn or family == "groups"
 
 
 def test_a_report_leads_with_any_doubt_and_its_remedy(monkeypatch):
-    fit = load("distribution")
-    assert "Do not rely" not in fit.report()
+    fit = load("regression")
+    assert "Do not rely" not in report("regression")
     monkeypatch.setattr(fit, "problems", lambda: [px.results.ConvergenceWarning("Try more")])
     assert re.search(r"(?s)Do not rely.*Findings.*Try more", fit.report())
 

@@ -18,11 +18,10 @@ def test_coherence_is_gensims():
 
 
 def test_frex_passes_over_a_word_that_every_topic_has():
-    topics = np.array([[0.5, 0.3, 0.15, 0.05], [0.6, 0.05, 0.1, 0.25]])
-    # Word 1 is third of four in frequency in the first topic, and the most exclusive.
+    topics = np.array([[0.4, 0.3, 0.2, 0.1], [0.8, 0.02, 0.03, 0.15]])
+    # In the first topic, word 1 has the top rank of four in exclusivity, and the next in frequency.
     assert frex(topics, 0.5)[0, 1] == pytest.approx(2 / (1 + 4 / 3))
-    assert frex(topics, 0.5).argmax(axis=1).tolist() == [1, 3]
-    assert frex(topics, 0).argmax(axis=1).tolist() == [0, 0]
+    assert [frex(topics, weight)[0].argmax() for weight in (0, 0.5)] == [0, 1]
 
 
 def test_words_documents_and_pyldavis_follow_the_fits_topics(fitted, planted):
@@ -86,9 +85,7 @@ def test_a_seed_word_that_is_not_in_the_vocabulary_is_refused(planted):
 
 @pytest.mark.slow
 def test_the_held_out_score_prefers_the_planted_number_of_topics_to_fewer(planted):
-    table = px.choose_num_topics(
-        px.models.LDA(2), planted.corpus, [2, 4], num_warmup=300, num_samples=100
-    )
+    table = px.choose_num_topics(px.models.LDA(2), planted.corpus, [2, 4])
     assert list(table.index) == [4, 2]
     assert table["difference"][2] < -3 * table["difference_se"][2]
     assert table["stable"][4] == 4

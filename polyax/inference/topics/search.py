@@ -75,11 +75,17 @@ def improve(
     density = shards.total(tokens.lengths.sum()) / old.word_topic.size
     heat = jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6 ** (fraction / 0.75) * (fraction < 0.75)
     # On this coarse grid adding 1 is exact, so the order of a GPU's additions cannot matter.
-    # Seed words weigh more at first, so that each topic grows from its own.
-    seeded = tokens.seeded(old.word_topic, 1 + 20 * jnp.maximum(1 - 2 * fraction, 0))
+    seeded = tokens.seeded(old.word_topic)
     words = add_concentration(seeded, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
     words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)
     scale = 1 / words.sum(axis=0, keepdims=True)
+    if tokens.seeds is not None:
+        # At first a seeded topic draws its seeds' tokens, and is slow to take any others. So it
+        # grows from the words that go with them, and not from those of every document.
+        (seeds, topics, _), early = tokens.seeds.T, jnp.maximum(1 - fraction / 0.75, 0)
+        pull = jnp.round(30 * early**2 * old.word_topic[seeds].sum(axis=1))
+        words = words.at[seeds, topics].add(pull, unique_indices=True)
+        scale *= 1 - 0.4 * early * (jnp.arange(tokens.num_topics) <= topics.max())
 
     def weight(read: Read, tables: list[Array], documents: Array, ids: Array) -> Array:
         smoothing = read(alpha[None], None) if alpha.ndim else alpha
