@@ -10,6 +10,7 @@ import polyax as px
 from polyax.inference import driver, placement
 from polyax.models import CTM, LDA
 from tests.compilations import count_compilations
+from tests.planted import true_order
 
 SHORT = {"num_warmup": 20, "num_samples": 10}
 
@@ -105,6 +106,31 @@ import jax, numpyro
 settings, arrays = dict(jax.config.values), len(jax.live_arrays())
 px.fit, px.distributions
 assert (dict(jax.config.values), len(jax.live_arrays())) == (settings, arrays)
-assert not {"arviz", "matplotlib"} & set(sys.modules)
+assert not {"arviz", "matplotlib", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_two_devices_find_the_topics_with_each_document_in_its_place(planted):
+    options = {"num_chains": 2, "num_warmup": 300, "num_samples": 50}
+    fit = px.fit(LDA(4), planted.corpus[:-1], method=px.inference.Gibbs(num_devices=2), **options)
+    for found in (fit.doc_topic, fit.tree["snapshots"]["doc_topic"][fit.reference_chain, -1]):
+        assert abs(found.values[:, true_order(fit)] - planted.proportions[:-1]).mean() < 0.06
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "message"),
+    [
+        (LDA(2), px.inference.Gibbs(num_devices=3), "JAX has 2"),
+        (LDA(2), px.inference.Collapsed(num_devices=2), "not 'collapsed'"),
+        (px.models.DMCounts(), px.inference.Gibbs(num_devices=2), "of DMCounts"),
+    ],
+)
+def test_devices_that_cannot_be_used_are_refused(model, method, message):
+    with pytest.raises(ValueError, match=message):
+        px.fit(model, [[1, 2]], method=method)
+
+
+def test_a_fit_is_not_extended_in_another_precision(fitted):
+    with jax.enable_x64(True), pytest.raises(ValueError, match="dtype 'float32'"):
+        px.extend(fitted, 5)

@@ -1,5 +1,6 @@
 """Every example of the README and the manual runs, and so do the three jobs in examples/."""
 
+import contextlib
 import re
 import shlex
 from pathlib import Path
@@ -21,10 +22,7 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text(encoding="utf-8"))
 
 
-@pytest.fixture
-def users_files(tmp_path, monkeypatch):
-    """Work in a folder of the files that the examples name, as a spreadsheet would save them."""
-    monkeypatch.chdir(tmp_path)
+def write_files():
     corpus, words = (
         px.data.load_example("sotu")[::24],
         px.data.load_example("sotu").words.to_numpy(),
@@ -38,6 +36,19 @@ def users_files(tmp_path, monkeypatch):
     px.data.load_example("simulated_hospitals").to_csv(
         "births.csv", sep=";", decimal=",", index=False
     )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with contextlib.chdir(found := tmp_path_factory.mktemp("manual")):
+        write_files()
+    return found
+
+
+@pytest.fixture
+def users_files(folder, monkeypatch):
+    """Work in a folder of the files that the examples name, as a spreadsheet would save them."""
+    monkeypatch.chdir(folder)
     yield
     plt.close("all")
 
@@ -69,7 +80,7 @@ def test_each_job_is_ten_lines_at_most_and_is_the_one_that_the_manual_runs(name)
 
 
 @pytest.mark.usefixtures("users_files")
-def test_the_configs_commands_and_links_of_the_manual_are_valid(monkeypatch):
+def test_the_configs_commands_and_links_of_the_manual_are_valid():
     commands = 0
     for page in PAGES:
         for text in blocks(page, "toml"):

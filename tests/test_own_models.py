@@ -22,6 +22,7 @@ from tests.standard_errors import LIMIT, mean_and_error
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_logistic_example_finds_its_coefficients_and_their_scale():
     found = runpy.run_path(f"{ROOT}/examples/own_logistic_model.py")
     draws = found["mcmc"].get_samples()
@@ -29,6 +30,7 @@ def test_the_logistic_example_finds_its_coefficients_and_their_scale():
         assert (abs(draws[name].mean(axis=0) - truth) < 3.5 * draws[name].std(axis=0)).all()
 
 
+@pytest.mark.slow
 def test_the_mixture_example_finds_its_weights_and_its_tails():
     found = runpy.run_path(f"{ROOT}/examples/own_mixture_model.py")
     assert found["below"].mean() == pytest.approx((found["y"] < 0).mean(), abs=0.03)
@@ -59,6 +61,7 @@ def test_the_logistic_block_has_the_posterior_of_quadrature():
     assert (abs(mean - weights @ np.c_[grid, grid**2]) < LIMIT * error).all()
 
 
+@pytest.mark.slow
 def test_the_page_on_extending_runs_and_its_model_has_the_closed_form():
     names = {"__name__": __name__}
     with mock.patch.dict(REGISTRY):

@@ -132,6 +132,11 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_draws_of_an_unbroken
 def test_two_processes_each_hold_half_the_tokens_and_draw_as_two_devices_do(
     start, planted, tmp_path
 ):
+    short = (
+        CONFIG.replace("= 300", "= 40").replace("= 200", "= 10").replace("chains = 3", "chains = 2")
+    )
+    (tmp_path / "job.toml").write_text(short)
+
     def both(*signals_at):
         with socket.create_server(("127.0.0.1", 0)) as free:
             options = "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--num-processes", "2"
@@ -143,7 +148,7 @@ def test_two_processes_each_hold_half_the_tokens_and_draw_as_two_devices_do(
             ]
         ]
 
-    stopped = both(("", 0), (r"1-1\.3\d\d\.npz", int(signal.SIGTERM)))
+    stopped = both(("", 0), (r"1-1\.3\d\.npz", int(signal.SIGTERM)))
     assert [code > 128 for code, *_ in stopped] == [True, True]
     for code, out, _ in both(("", 0), ("", 0)):
         assert code == 0

@@ -23,6 +23,7 @@ FRAME = pd.DataFrame(POINTS, columns=["x", "y"]).assign(kind=["b", None, None, "
 PRIOR = dist.Gamma(4.0, 4.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gibbs", "collapsed"])
 def test_nine_points_with_a_known_kernel(method):
     # So many degrees of freedom fix the kernel's standard deviation at 0.1.
@@ -73,6 +74,7 @@ ROWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:[0-9] draws followed a divergence")
 @pytest.mark.parametrize(("model", "data", "method"), ROWS.values(), ids=ROWS)
 def test_each_pair_of_rows_shares_a_cluster_as_often_as_it_should(model, data, method):

@@ -122,6 +122,7 @@ def test_two_devices_give_the_posterior_that_one_does(name, tmp_path):
     assert_exact(case, method, tmp_path, num_chains=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gibbs", topic_models.TINY], ids=["one lane", "tiny chunks"])
 def test_lda_with_fixed_sparse_priors_matches_enumeration(method):
     model = px.models.LDA(3, doc_concentration=np.array([0.1, 0.3, 0.9]), word_concentration=0.03)

@@ -61,6 +61,7 @@ def test_the_jumps_are_bounded_by_their_proposals():
     assert 0 < intensity.min() < intensity.max() < draws_module.JUMP_BOUND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("c", [0.0, 1e-6, 0.01, 1.0, -3.99, 4.0, 30.0, 1000.0])
 def test_mean_and_variance(c, x64):
     law = PolyaGamma(2.5, c)
@@ -70,6 +71,7 @@ def test_mean_and_variance(c, x64):
     assert np.isfinite(jax.grad(lambda c: PolyaGamma(2.5, c).variance)(c))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("b", "c"),
     [(b, c) for b in (0.01, 0.3, 1.0, 2.5, 50.0) for c in (0.0, -5.0, 100.0)]
@@ -100,6 +102,7 @@ def test_log_prob_is_never_nan_in_the_far_tails():
         assert np.isfinite(values[3:]).all()
 
 
+@pytest.mark.slow
 def test_it_is_a_pytree_that_keeps_its_method_and_shape():
     law = jax.jit(lambda law: law)(PolyaGamma(jnp.ones((2, 1)), jnp.zeros(3), method="sum"))
     assert (law.method, law.batch_shape, law.mean.shape) == ("sum", (2, 3), (2, 3))

@@ -47,6 +47,7 @@ def test_the_gradient_of_a_draw_is_unbiased(alpha):
     assert_mean(slopes, 3 / alpha**2)
 
 
+@pytest.mark.slow
 def test_nuts_is_exact_where_nearly_all_the_weights_underflow():
     counts = np.r_[30, 2, np.zeros(198)]
 

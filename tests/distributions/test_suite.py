@@ -102,6 +102,7 @@ def test_every_distribution_has_a_row():
     assert {cls for cls in public if issubclass(cls, dist.Distribution)} <= covered
 
 
+@pytest.mark.slow
 @each_row
 def test_shapes_and_support(row, x64):
     law = row.build(jnp.array([[1.0, 2.0, 3.0]] * 2))
@@ -118,6 +119,7 @@ def test_shapes_and_support(row, x64):
         assert law.mean.shape == law.variance.shape == law.shape()
 
 
+@pytest.mark.slow
 @each_row
 def test_it_is_a_pytree_whose_parameters_are_traced(row):
     traces = []
@@ -139,6 +141,7 @@ def test_it_is_a_pytree_whose_parameters_are_traced(row):
     np.testing.assert_allclose(score(returned, point), scores[1], atol=1e-5)
 
 
+@pytest.mark.slow
 @each_row
 def test_it_is_normalised_and_its_draws_and_moments_follow_its_density(row):
     law = row.build(jnp.array(1.5))

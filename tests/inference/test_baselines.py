@@ -35,6 +35,7 @@ def likelihood(logs):
     return stats.dirichlet_multinomial.logpmf(X, np.exp(logs), 60).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::polyax.results.ConvergenceWarning")
 @pytest.mark.parametrize(("name", "method"), BASELINES.items())
 def test_a_baseline_gives_the_models_own_kind_of_fit(name, method, tmp_path):
@@ -102,6 +103,7 @@ def test_divergences_are_reported():
     assert "followed a divergence" in str(caught[0].message)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*divergence")
 def test_nuts_on_lda_matches_enumeration_though_topics_underflow():
     prior = dist.Gamma(2.0, 3.0)

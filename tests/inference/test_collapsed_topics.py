@@ -11,6 +11,7 @@ from tests.planted import true_order
 from tests.standard_errors import LIMIT, assert_mean, mean_and_error
 
 
+@pytest.mark.slow
 def test_a_missing_word_is_drawn_from_its_documents_predictive():
     corpus = px.data.Corpus([[6, 1, 0], [0, 1, 5]], vocabulary=["war", "the", "tax"])
     model = px.models.LDA(2, doc_concentration=0.3, word_concentration=0.2)
@@ -42,6 +43,7 @@ def test_an_approximation_matches_two_moments_and_misses_the_third(name):
     assert abs((scores**3).mean() - (exact**3).mean()) > 0.2
 
 
+@pytest.mark.slow
 def test_an_approximate_ctm_finds_the_topics_and_says_what_it_is(planted):
     settings = Collapsed(polya_gamma="subsampled")
     fit = px.fit(

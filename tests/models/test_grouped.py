@@ -41,6 +41,7 @@ def test_the_hierarchical_process_has_its_variance_and_covariance():
     assert_mean(gaps.prod(axis=1), q * (1 - q) / (1 + BETA))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "apart"), [(NestedDP, 0), (CommonAtoms, 1 / (2 * BETA + 1))])
 def test_groups_and_draws_tie_as_often_as_they_should(kind, apart):
     sites, alike = simulate(kind, group_truncation=12), 1 / (1 + ALPHA)

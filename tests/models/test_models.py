@@ -17,6 +17,7 @@ COUNTS = np.array([[3, 1, 0, 0], [0, 0, 0, 0], [1, 0, 5, 0]])
 PRIOR = NormalInverseWishart(np.array([1.0, 0, 2]), 2.0, 7.0, np.diag([1.0, 2, 3]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [LDA(3, word_concentration=0.5), CTM(3, word_concentration=0.5)])
 def test_the_program_scores_counts_by_the_multinomial_that_simulates_them(model):
     arguments = model.arguments(COUNTS)

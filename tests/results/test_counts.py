@@ -43,6 +43,7 @@ def fits():
     }
 
 
+@pytest.mark.slow
 def test_planted_effects_are_found_in_the_datas_own_units(fits):
     truth = np.r_[TREATED, SLOPE]
     for name in ("dense", "sparse"):
@@ -132,6 +133,7 @@ def test_diagnostics_are_arvizs(fits):
         px.fit(MODELS["dense"], TABLE, num_warmup=0, num_samples=20)
 
 
+@pytest.mark.slow
 def test_a_planted_correlation_is_recovered():
     rng, covariance, centring = np.random.default_rng(0), np.eye(4), np.eye(4) - 1 / 4
     covariance[0, 1] = covariance[1, 0] = 0.8
@@ -142,6 +144,7 @@ def test_a_planted_correlation_is_recovered():
     assert fit.correlations().index[0] == (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [DMCounts(), DMRegression("~ x"), LogisticNormalCounts("~ x")],

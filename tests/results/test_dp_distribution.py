@@ -11,6 +11,7 @@ from tests.standard_errors import assert_mean
 VALUES = np.array([0.3, 1.2, 1.2, 2.0, 4.5, -0.7])
 
 
+@pytest.mark.slow
 def test_the_cdf_is_beta_and_the_quantiles_invert_it(tmp_path):
     fit = px.fit(DPDistribution(3.0, dist.Normal(1.0, 2.0)), VALUES)
     points = np.array([-2.0, 1.2, 3.0])

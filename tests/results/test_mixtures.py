@@ -46,6 +46,7 @@ def fit():
     )
 
 
+@pytest.mark.slow
 def test_planted_clusters_are_found_from_one_cluster_and_from_fifty(fit):
     px.fit(MODEL, TABLE, num_chains=1, num_warmup=0, num_samples=1)
     with count_compilations() as compilations:
@@ -106,6 +107,7 @@ def test_a_saved_fit_gives_the_same_answers_and_loo_runs(fit, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_units_offsets_constant_columns_and_duplicates_do_not_change_the_clusters():
     rng = np.random.default_rng(0)
     truth = np.repeat([0, 1, 2], [60, 40, 20])
@@ -130,6 +132,7 @@ def test_one_row():
     assert np.isfinite(fit.log_predictive([[3.5, 4.0]])).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covariance", ["full", "diagonal"])
 def test_more_columns_than_rows(covariance):
     truth = np.repeat([0, 1], [12, 8])
@@ -145,6 +148,7 @@ def test_more_columns_than_rows(covariance):
     assert (fit.labels == truth).all()
 
 
+@pytest.mark.slow
 def test_the_truncation_grows_until_it_does_not_bind_or_meets_its_limit(monkeypatch):
     table = np.arange(8.0).repeat(2) * 100 + np.tile([0, 0.1], 8)
     prior = px.distributions.NormalInverseWishart(np.zeros(1), 1e-7, 20.0, 0.2 * np.eye(1))
@@ -166,6 +170,7 @@ def documents(size, length, seed):
     )
 
 
+@pytest.mark.slow
 def test_unlabelled_documents_help_naive_bayes_and_its_predictive_is_exact():
     train, test = documents(600, 12, 1), documents(600, 12, 2)
     model = NaiveBayes(3, labels="kind", word_concentration=0.3)
@@ -179,6 +184,7 @@ def test_unlabelled_documents_help_naive_bayes_and_its_predictive_is_exact():
     np.testing.assert_allclose(few.predict_proba(test).iloc[0], special.softmax(logs), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_community_types_are_found_and_a_mode_can_start_from_them():
     rng, truth = np.random.default_rng(0), np.repeat([0, 1], [70, 40])
     a = np.array([[8.0, 4, 2, 1, 0.5], [1, 1, 9, 9, 3]])
@@ -195,6 +201,7 @@ def test_community_types_are_found_and_a_mode_can_start_from_them():
         px.fit(DMMixture(3), counts, method="map", init=fit)
 
 
+@pytest.mark.slow
 def test_the_bursty_classifier_predicts_with_its_mean_concentrations():
     train, test = documents(90, 40, 1), documents(30, 40, 2)
     with warnings.catch_warnings(action="ignore", category=px.results.ConvergenceWarning):

@@ -224,6 +224,7 @@ def test_a_resolved_model_survives_its_spec(model):
     assert from_spec(to_spec(resolved)) == resolved.resolve(table) == resolved
 
 
+@pytest.mark.slow
 def test_large_counts_with_exposures_and_groups_mix_and_are_recovered():
     rng, groups = np.random.default_rng(1), np.arange(400) % 20
     exposure, shifts = rng.uniform(1e3, 1e5, 400), rng.normal(0, 0.5, 20)
@@ -274,6 +275,7 @@ def test_classes_are_named_and_their_probabilities_recovered(tmp_path):
     assert_survives_saving(fit, tmp_path)
 
 
+@pytest.mark.slow
 def test_errors_from_a_scale_mixture_resist_outliers_and_have_their_density(tmp_path):
     rng = np.random.default_rng(3)
     x = np.linspace(0, 10, 120)
@@ -287,6 +289,7 @@ def test_errors_from_a_scale_mixture_resist_outliers_and_have_their_density(tmp_
     assert_survives_saving(fit, tmp_path)
 
 
+@pytest.mark.slow
 def test_two_humps_of_effects_are_found_with_their_mean(tmp_path):
     rng, groups = np.random.default_rng(4), np.arange(600) % 60
     hump, t = np.arange(60) % 3 == 0, rng.uniform(0, 4, 600)
@@ -309,6 +312,7 @@ def test_two_humps_of_effects_are_found_with_their_mean(tmp_path):
     assert_survives_saving(fit, tmp_path)
 
 
+@pytest.mark.slow
 def test_curves_at_irregular_times_fall_into_their_planted_clusters():
     rng = np.random.default_rng(5)
     subjects = np.repeat(np.arange(36), rng.integers(8, 25, 36))
@@ -348,6 +352,7 @@ def test_the_exact_process_at_fixed_hyperparameters_is_scikit_learns():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
