@@ -1,7 +1,7 @@
 """Tables of counts from files: wide, transposed or long."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from os import PathLike
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polyax.data.count_table import CountTable, aligned, as_count_table
+from polyax.data.count_table import CountTable, as_count_table
 from polyax.data.names import respelt, with_names
 from polyax.data.number_table import as_number_table
 from polyax.data.table_files import read_table
 from polyax.data.tables import (
+    BESIDE_COUNTS,
     TOTAL,
     check_complete,
     check_not_mistyped,
@@ -23,36 +24,91 @@ from polyax.data.tables import (
 )
 from polyax.priors.spec import check_names
 
-# A first column with such a name lists what was counted, and not where.
+# A column with such a name, or with such entries, lists what was counted, and not where.
 _CATEGORY = (
-    r"(?i)#?\s*(otu|asv|tax|gene|genus|species|feature|word|term|categor|allele|cell.?type).*"
+    r"(?i)#?\s*(otu|asv|taxon|taxa|taxonomy|lineage|kingdom|phylum|genus|species|clade|gene|feature"
+    r"|word|term|category|allele|cell.?type)s?([\W_]?(id|name|symbol)s?)?"
 )
+_CATEGORIES = r"(?i)(z?otu|asv|ens[a-z]*g|taxon|gene)[\W_]?\d+|[a-z]__.*|[acgt]{50,}"
 
 
-def _named_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Let the first column name the rows, unless it is one of the counts."""
-    name = table.columns[0]
+def _texts(column: pd.Series | pd.Index) -> pd.Index:
+    return pd.Index([*map(str, column)], name=column.name)
+
+
+def _named_rows(table: pd.DataFrame, shared: Collection = ()) -> pd.DataFrame:
+    """Let a column of distinct names or ids name the rows.
+
+    ``shared`` are another table's columns.
+    """
     if table.index.name is not None or table.index.dtype.kind != "i":
-        return table.set_axis(table.index.astype(str))
-    if is_numeric(table[name]) and not (is_id_name(name) or re.fullmatch(_CATEGORY, name)):
-        return table
-    names = table[name].astype(object).map(str, na_action="ignore")
-    if names.duplicated().any() and not is_id_name(name):
-        return table
-    check_complete(table, [name])
-    if names.duplicated().any():
+        return table.set_axis(_texts(table.index))
+    first = table.columns[0]
+    if (
+        first.startswith("Unnamed: ")
+        and is_numeric(table[first])
+        and (table[first].diff()[1:] == 1).all()
+    ):
+        table = table.drop(columns=first)  # R's and pandas' row numbers.
+    labelled = [
+        x for x in table.columns if is_id_name(x) or re.fullmatch(_CATEGORY, x) or x in shared
+    ]
+    candidates = [
+        x for x in table if x in labelled or (x == table.columns[0] and not is_numeric(table[x]))
+    ]
+    for name in (x for x in candidates if table[x].is_unique and table[x].notna().all()):
+        index = _texts(table[name]).rename(None if name.startswith("Unnamed: ") else name)
+        return table.drop(columns=name).set_axis(index)
+    if (name := table.columns[0]) in labelled and name not in shared:
+        check_complete(table, [name])
         raise ValueError(
-            f"two rows are named {names[names.duplicated()].iloc[0]!r}. If there is a row for each "
-            "count, name its columns, as in long=['sample', 'taxon', 'count']"
+            f"two rows are named {table[name][table[name].duplicated()].tolist()[0]!r}. Add them "
+            "up or, if "
+            "there is a row for each count, name its columns, as in long=['sample', 'taxon', "
+            "'count']"
         )
-    return table.drop(columns=name).set_axis(
-        pd.Index(names, name=None if name.startswith("Unnamed") else name)
-    )
+    return table
 
 
-def _without_totals(table: pd.DataFrame) -> pd.DataFrame:
+def _by_name(covariates: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """Index the covariates by whichever of their columns has most of these names."""
+    keys: list[Any] = [
+        x
+        for name, x in covariates.items()
+        if not str(name).startswith("Unnamed: ") or not is_numeric(x)
+    ]
+    keys += [covariates.index] * (not isinstance(covariates.index, pd.RangeIndex))
+    spelt = [pd.Series(0, x).rename(respelt(x.unique(), names)).index for x in map(_texts, keys)]
+    best = max(spelt, key=lambda index: (names.isin(index).sum(), index.is_unique))
+    others = [x for x in covariates if x != best.name and not str(x).startswith("Unnamed: ")]
+    return covariates[others].set_axis(best)
+
+
+def _matched(covariates: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
+    """Give each sample's covariates: by its name or, only if samples have none, in order."""
+    if samples.dtype.kind == "i":
+        if _named_rows(covariates).index.dtype.kind != "i":
+            raise ValueError(
+                "the covariates name their samples, and the counts do not. Call that column "
+                "'sample'"
+            )
+        if len(covariates) != len(samples):
+            raise ValueError(
+                f"there are {len(covariates):,} rows of covariates for {len(samples):,} samples"
+            )
+        return covariates.set_axis(samples)
+    named = _by_name(covariates, samples)
+    times = named.index.value_counts().reindex(samples, fill_value=0)
+    if len(wrong := times[times != 1]):
+        raise ValueError(
+            f"the covariates need one row named {wrong.index[0]!r}, and have {wrong.iloc[0]}"
+        )
+    return named.loc[samples]
+
+
+def _without_totals(table: pd.DataFrame, beside: Sequence[str]) -> pd.DataFrame:
     """Leave out a row or column that is called a total, and is that of the others."""
-    numbers = table.select_dtypes("number").fillna(0)
+    numbers = table.drop(columns=beside).select_dtypes("number").fillna(0)
     for axis in (0, 1):
         for name in [x for x in numbers.axes[axis] if re.fullmatch(TOTAL, str(x))]:
             own, others = numbers.xs(name, axis), numbers.drop(name, axis=axis)  # type: ignore[call-overload]
@@ -69,6 +125,11 @@ def _from_long(table: pd.DataFrame, names: Sequence[str]) -> CountTable:
     check_names(names, table.columns, "column")
     check_complete(table, names)
     check_spelling(table, names[:2])
+    for name in (
+        x for column in names[:2] for x in table[column].unique() if re.fullmatch(TOTAL, str(x))
+    ):
+        if len(table[names[1]].unique()) < 1000:  # Among the words of texts it is only a word.
+            raise ValueError(f"{name!r} looks like the total of other rows. Drop those rows")
     values = as_number_table(table, names[2:])
     values.require_counts()
     if len(twice := np.flatnonzero(table.duplicated(list(names[:2])))):
@@ -81,23 +142,58 @@ def _from_long(table: pd.DataFrame, names: Sequence[str]) -> CountTable:
     return CountTable(counts, categories, covariates.set_axis(pd.Index(labels, name=names[0])))
 
 
-def _measurements(table: pd.DataFrame) -> list[str]:
-    """List the few columns, if any, of which many values are not whole. They are covariates."""
-    numbers = table.select_dtypes("number")
-    found = numbers.columns[(numbers % 1 > 0).sum() > max(1, len(table) / 10)].tolist()
-    return found if 2 * len(found) < numbers.shape[1] else []
+def _beside_counts(table: pd.DataFrame) -> list[str]:
+    """List the numbers that are not counts: ids, answers, the likes of age, and a few fractions."""
+    numbers = table.select_dtypes(["number", "bool"])
+    fractions = (numbers.astype(float) % 1 > 0).sum() > max(1, len(table) / 10)
+    return [
+        name
+        for name in numbers.columns
+        if (fractions[name] and 2 * fractions.sum() < len(fractions))
+        or numbers[name].dtype.kind == "b"
+        or is_id_name(name)
+        or re.fullmatch(BESIDE_COUNTS, name)
+    ]
 
 
 def _is_transposed(table: pd.DataFrame, covariates: pd.DataFrame | None) -> bool:
-    if covariates is not None and covariates.index.dtype.kind != "i":
-        rows, columns = (int(x.isin(covariates.index).sum()) for x in table.axes)
-        return columns > rows
-    if re.fullmatch(_CATEGORY, str(table.index.name)):
+    if covariates is not None:
+        rows, columns = (
+            int(x.isin(_by_name(covariates, x).index).sum()) for x in map(_texts, table.axes)
+        )
+        rows *= table.index.dtype.kind != "i"
+        if rows or columns:
+            return columns > rows
+    headings = [table.index.name, *table.select_dtypes(exclude="number")]
+    signs = [x for x in headings if re.fullmatch(_CATEGORY, str(x))]
+    if signs := signs + [x for x in table.index[:1] if re.fullmatch(_CATEGORIES, str(x))]:
         raise ValueError(
-            f"the rows are named by {table.index.name!r}, so they may be what was counted. Give "
-            "transpose=True if each sample is a column, or transpose=False if it is a row"
+            f"{signs[0]!r} suggests that the rows are what was counted. Give transpose=True if "
+            "each "
+            "sample is a column, transpose=False if it is a row, or long=[...] if each count is"
         )
     return False
+
+
+def _from_wide(
+    table: pd.DataFrame,
+    covariates: pd.DataFrame | None,
+    transpose: bool | None,
+    columns: Sequence | None,
+) -> CountTable:
+    shared = [] if covariates is None else list(covariates.columns)
+    table = _named_rows(with_names(table, shared), shared)
+    beside = _beside_counts(table)
+    table = _without_totals(table, beside)
+    if _is_transposed(table, covariates) if transpose is None else transpose:
+        check_not_mistyped(table, table.columns)
+        samples: Any = [] if covariates is None else _by_name(covariates, table.columns).index
+        table = table.drop(columns=[x for x in beside if x not in samples])
+        table, beside = (
+            table.select_dtypes("number").T.rename_axis(index="sample", columns=None),
+            [],
+        )
+    return as_count_table(with_names(table, columns or ()), columns, beside)
 
 
 def read_counts(
@@ -131,22 +227,13 @@ def read_counts(
     if isinstance(covariates, str | PathLike):
         covariates = read_table(covariates, encoding=options.get("encoding", "utf-8"))
     try:
-        covariates = None if covariates is None else _named_rows(covariates)
-        if long is not None:
-            found = as_count_table(_from_long(table, long), columns)
+        if long is None:
+            found = _from_wide(table, covariates, transpose, columns)
         else:
-            table = _without_totals(_named_rows(table))
-            if _is_transposed(table, covariates) if transpose is None else transpose:
-                check_not_mistyped(table, table.columns)
-                table = table.select_dtypes("number").T.rename_axis(index="sample", columns=None)
-            table = with_names(table, columns or ())
-            found = as_count_table(table, columns, _measurements(table))
+            found = as_count_table(_from_long(table, long), columns)
         if covariates is None:
             return found
-        index = found.covariates.index
-        if covariates.index.dtype.kind != "i" and index.dtype.kind != "i":
-            covariates = covariates.rename(index=respelt(covariates.index, index))
-        beside = aligned(covariates, index).set_axis(index)
+        beside = _matched(covariates, found.covariates.index)
         own = found.covariates.drop(columns=beside.columns, errors="ignore")
         return CountTable(found.counts, found.categories, pd.concat([own, beside], axis=1))
     except (TypeError, ValueError) as error:

@@ -11,6 +11,7 @@ from scipy import sparse
 from polyax.data.checks import MAX_TOKENS, check_counts, matrix_entries
 from polyax.data.corpus import Corpus
 from polyax.data.tables import (
+    check_no_covariates,
     check_no_named_totals,
     check_no_totals,
     describe_cell,
@@ -127,7 +128,7 @@ def as_count_table(
     if isinstance(data, Corpus):
         data = CountTable(data.counts, data.vocabulary, data.metadata)
     elif is_anndata(data):
-        data = CountTable(data.X, data.var_names, data.obs)
+        data = CountTable(data.X[:], data.var_names, data.obs)
     if not isinstance(data, pd.DataFrame):
         table = data if isinstance(data, CountTable) else CountTable(data)
         # A file's columns of whole numbers were all read as counts, a covariate such as age too.
@@ -147,4 +148,6 @@ def as_count_table(
     if columns is None:
         check_no_totals(data[names])
         check_no_named_totals(data, names)
-    return CountTable(data[names], covariates=data.drop(columns=names))
+    table = CountTable(data[names], covariates=data.drop(columns=names))
+    check_no_covariates(data, names if columns is None else ())
+    return table

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from polyax.data.corpus import Corpus
 from polyax.data.tables import check_no_totals, check_not_ids, is_anndata, is_numeric
-from polyax.data.texts import count_words, from_gensim, from_texts
+from polyax.data.texts import count_words, fill_missing, from_gensim, from_texts
 
 
 def _first_item(data: Any) -> Any:
@@ -38,7 +38,7 @@ def as_corpus(data: Any, like: Corpus | None = None) -> Corpus:
     if isinstance(data, Corpus):
         return data
     if is_anndata(data):
-        return Corpus(data.X, data.var_names, data.obs)
+        return Corpus(data.X[:], data.var_names, data.obs)
     if isinstance(data, str):
         if like is None:
             raise TypeError(
@@ -47,7 +47,8 @@ def as_corpus(data: Any, like: Corpus | None = None) -> Corpus:
         data = [data]
     data = list(data) if hasattr(data, "__next__") else data
     if isinstance(first := _first_item(data), tuple):
-        return from_gensim(data)
+        known = None if like is None or hasattr(data, "id2word") else dict(enumerate(like.words))
+        return from_gensim(data, known)
     if isinstance(first, str):
         if like is None:
             raw = isinstance(next(iter(data)), str)
@@ -59,12 +60,13 @@ def as_corpus(data: Any, like: Corpus | None = None) -> Corpus:
         if like.vocabulary is None:
             raise ValueError("the fit has no vocabulary, so it cannot read words")
         index = data.index if isinstance(data, pd.Series) else range(len(data))
-        texts = (
-            ["" if x is None or x != x else x for x in data]
-            if isinstance(data, pd.Series)
-            else list(data)
-        )
-        counts, words = count_words(texts, like.tokeniser or {}, vocabulary=like.vocabulary)
+        # A vocabulary that came with counts may have digits in its words.
+        tokeniser = like.tokeniser or {"token_pattern": r"\w+"}
+        counts, words = count_words(fill_missing(data), tokeniser, vocabulary=like.vocabulary)
+        if not counts.nnz:
+            raise ValueError(
+                "the texts have no word that the fit knows. For a file, use read_texts"
+            )
         return Corpus(counts, words, pd.DataFrame(index=index))
     if not isinstance(data, pd.DataFrame):
         return Corpus(data)

@@ -9,7 +9,8 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -20,7 +21,18 @@ import pandas as pd
 from polyax.priors.hyperparameters import check_whole
 from polyax.priors.spec import check_names
 
-TABLE_SUFFIXES = ".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".parquet", ".jsonl", ".ndjson"
+TABLE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".parquet",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+)
 MAX_BYTES, MAX_CELLS, MAX_SHEET_CELLS = 32_000_000_000, 2_000_000_000, 100_000_000
 # The layout of a file is told from this many of its first characters and rows.
 _SAMPLE_SIZE, _SAMPLE_ROWS = 2**22, 2000
@@ -65,13 +77,20 @@ def _width(row: Sequence[str]) -> int:
     return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
 
 
-def _rows(sample: str, separator: str) -> Grid:
-    reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
-    limit = csv.field_size_limit(_SAMPLE_SIZE + 1)  # A speech is longer than the module expects.
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """A speech is longer than the csv module expects."""
+    limit = csv.field_size_limit(2**30)
     try:
-        return [[cell.strip() for cell in row] for row in itertools.islice(reader, _SAMPLE_ROWS)]
+        yield
     finally:
         csv.field_size_limit(limit)
+
+
+def _rows(sample: str, separator: str) -> Grid:
+    reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
+    with _long_fields():
+        return [[cell.strip() for cell in row] for row in itertools.islice(reader, _SAMPLE_ROWS)]
 
 
 def _guess_separator(sample: str) -> str:
@@ -83,6 +102,8 @@ def _guess_separator(sample: str) -> str:
             1, sizes.total()
         )
 
+    if re.match(r'"[^"]*"( "[^"]*")+\n', sample):
+        return " "  # As R's write.table has it.
     best = max("\t;,|", key=evenness)
     one_column = evenness(best) <= 0.5 or (best == "," and _is_column_of_decimals(sample))
     return "\x1f" if one_column and best not in sample.strip().partition("\n")[0] else best
@@ -94,11 +115,13 @@ def _is_column_of_decimals(sample: str) -> bool:
 
 def _find_header(rows: Grid) -> int:
     """Pass over blank rows and titles, which fill at most half of the table's width."""
+    starts = ([*map(bool, row)].index(True) for row in rows if sum(map(bool, row)) > 1)
+    margin = min(starts, default=0)
     widths = sorted(filter(None, map(_width, rows)))
     if not widths:
         raise ValueError("it is empty")
     usual = widths[len(widths) * 3 // 4]
-    first = next(i for i, row in enumerate(rows) if 2 * _width(row) > usual)
+    first = next(i for i, row in enumerate(rows) if 2 * _width(row) > usual + margin)
     cells = rows[first][: _width(rows[first])]
     # Numbers that count up evenly, such as years, do name columns.
     if all(re.fullmatch(r"[+-]?\d*[.,]?\d+", x) for x in cells):
@@ -130,18 +153,58 @@ def _guess_decimal(rows: Grid, separator: str) -> str:
     return usual
 
 
+def _are_codes(cells: Sequence[str]) -> bool:
+    """Say whether these would lose something as numbers, as 007 would, or 1.1 beside 1.10."""
+    distinct = set(cells) - {""}
+    if not distinct or not all(re.fullmatch(r"\d+(\.\d+)?", x) for x in distinct):
+        return False
+    merged = len(distinct) == len(cells) > len({*map(float, distinct)}) and all(
+        "." in x for x in distinct
+    )
+    return merged or any(re.match(r"0\d", x) for x in distinct)
+
+
+def _check_quotes(path: Path, separator: str, encoding: str) -> None:
+    """A quotation mark that opens a cell and is not closed would swallow the rows after it."""
+    reader, last = (
+        csv.reader(io.StringIO(read_text(path, encoding)), delimiter=separator, strict=True),
+        0,
+    )
+    with _long_fields():
+        try:
+            for _ in reader:
+                last = reader.line_num
+        except csv.Error:
+            raise ValueError(
+                f"a cell in line {last + 1} starts with a quotation mark, but does not end with "
+                "one. "
+                "Put the whole cell in quotes, and double those inside it"
+            ) from None
+
+
 def _read_with_header(read: Any, rows: Grid, first: int) -> pd.DataFrame:
     if first >= len(rows):
         raise ValueError(f"header is row {first + 1}, but there are only {len(rows)}")
     if twice := [name for name, count in Counter(rows[first]).items() if name and count > 1]:
         raise ValueError(f"two columns are named {twice[0]!r}, in row {first + 1}")
-    read = partial(read, skiprows=first, keep_default_na=False, na_values=_MISSING)
+    # QIIME 2 has a row of types under its header.
+    skipped = [*range(first), *(i for i, row in enumerate(rows) if "#q2:types" in row[:1])]
+    body = itertools.zip_longest(*rows[first + 1 :], fillvalue="")
+    columns = zip(rows[first], body, strict=False)
+    codes = [name for name, cells in columns if name and _are_codes(cells)]
+    read = partial(
+        read,
+        skiprows=skipped,
+        dtype=dict.fromkeys(codes, str),
+        keep_default_na=False,
+        na_values=_MISSING,
+    )
     table = read()
     if not isinstance(table.index, pd.RangeIndex):
         # R writes no heading over the rows' names. Other programs end each row with a separator.
         if table.iloc[:, -1].isna().all():
             table = read(index_col=False)
-        elif table.index.nlevels == 1 and table.index.is_unique:
+        elif table.index.nlevels == 1 and table.index.is_unique and table.shape[1] > 1:
             table = table.reset_index(names="Unnamed: 0")
         else:
             raise ValueError(
@@ -167,7 +230,7 @@ def _read_with_header(read: Any, rows: Grid, first: int) -> pd.DataFrame:
     table = table.loc[:, ~empty].copy()
     for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
         table[name] = table[name].map(lambda x: x.strip() if isinstance(x, str) else x)
-    return table
+    return table.astype({name: "category" for name in codes if name in table})
 
 
 def _read_delimited(
@@ -189,8 +252,13 @@ def _read_delimited(
     }
     read = partial(pd.read_csv, path, decimal=decimal, **options)  # type: ignore[call-overload]
     table = _read_with_header(read, rows, first)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        texts = table[name].dropna().astype(str).astype(object)
+    cells = {
+        x: table[x].dropna().astype(str).astype(object)
+        for x in table.select_dtypes(exclude=["number", "bool", "category"])
+    }
+    if any("\n" in x for texts in cells.values() for x in texts):
+        _check_quotes(path, separator, encoding)
+    for name, texts in cells.items():
         if all(re.fullmatch(_NUMBER[decimal], x) and re.search(r"\d", x) for x in texts):
             digits = texts.str.replace(rf"[^\deE+\-{decimal}]", "", regex=True)
             table[name] = pd.to_numeric(digits.str.replace(decimal, "."), errors="coerce")
@@ -230,8 +298,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_json_lines(path: Path, encoding: str) -> pd.DataFrame:
-    records = []
-    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+    records, text = [], read_text(path, encoding)
+    if text.lstrip().startswith("["):
+        return pd.DataFrame(json.loads(text))
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             records += [dict(json.loads(line).items())] if line.strip() else []
         except (ValueError, AttributeError):
@@ -272,11 +342,13 @@ def read_table(
     try:
         if suffix == ".xls":
             raise ValueError("save this old kind of workbook as .xlsx or CSV")
+        if suffix == ".h5ad":
+            raise ValueError("read it with anndata.read_h5ad, and fit that")
         if suffix in (".xlsx", ".xlsm"):
             return _read_excel(path, sheet, header)
         if suffix == ".parquet":
             return _read_parquet(path)
-        if suffix in (".jsonl", ".ndjson"):
+        if suffix in (".json", ".jsonl", ".ndjson"):
             return _read_json_lines(path, encoding)
         return _read_delimited(path, header, separator, decimal, encoding)
     except (ValueError, KeyError, EOFError, csv.Error, zipfile.BadZipFile) as error:

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-TOTAL = r"(?i)\s*((grand|row|column)[ _.]?)?(totals?|sums?|all)([ _.]?(reads|counts?))?:?\s*"
+TOTAL = r"(?i)\s*((grand|row|column)[ _.]?)?(totals?|sums?)([ _.]?(reads|counts?))?:?\s*"
 _ID = (
     r"(?i:#?\s*(sample|subject|patient|participant|specimen|barcode|row|index|key|name)s?"
     r"|(.*[\W_])?(id|no|nr)\.?|id[\W_].*|(sample|subject|patient)[\W_]?(id|number|code)"
     r"|unnamed: \d+)|.*[a-z]I[Dd]"
+)
+# Whole numbers that stand beside counts, and are not counts.
+BESIDE_COUNTS = (
+    r"(?i)(age|bmi|year|month|week|day|time(point)?|dose|sex|group|batch|plate|run|rep(licate)?"
+    r"|depth|n?reads|lib(rary)?.?size|length|label|numotus|tax.?id)s?"
+    r"([ _.]?\(?(years?|yrs|months|weeks|days|mg)\)?)?"
 )
 
 
@@ -25,7 +31,7 @@ def is_id_name(name: Any) -> bool:
 
 
 def check_not_ids(table: pd.DataFrame, names: Iterable) -> None:
-    """Refuse numbers that count up, and distinct whole numbers under a name such as ``id``."""
+    """Refuse numbers that count up, and whole numbers under a name such as ``id``."""
     names = list(names)
     starts = np.diff(table.iloc[:6][names].to_numpy(float, na_value=np.nan), axis=0)
     for name, steps in zip(names, starts.T, strict=True):
@@ -34,7 +40,7 @@ def check_not_ids(table: pd.DataFrame, names: Iterable) -> None:
         elif str(name).startswith("Unnamed: ") or (
             is_id_name(name)
             and (table[name] % 1 == 0).all()
-            and table[name].nunique() > 0.9 * len(table)
+            and (table[name].nunique() > 0.9 * len(table) or (table[name] > 0).all())
         ):
             kind = "ids or row numbers"
         else:
@@ -67,15 +73,25 @@ def check_no_named_totals(table: pd.DataFrame, names: Sequence) -> None:
 
 
 def check_last_row(table: pd.DataFrame) -> None:
-    """Refuse a spreadsheet's last row of totals."""
-    last = [table.index[-1], *table.iloc[-1, :2]] if len(table) > 2 else []
-    for word in (x for x in last if isinstance(x, str) and re.fullmatch(TOTAL, x)):
-        numbers = table.select_dtypes("number")
-        if (
-            np.isclose(numbers.iloc[-1].astype(float), numbers.iloc[:-1].sum().astype(float), 1e-3)
-            & (numbers.iloc[-1] != 0)
-        ).any():
-            raise ValueError(f"the last row, {word!r}, is the total of the other rows. Drop it")
+    """Refuse a spreadsheet's last row of totals or averages."""
+    columns: list[Any] = (
+        [table.index, *(x for _, x in table.iloc[:, :2].items())] if len(table) > 2 else []
+    )
+    for column in columns:
+        word = column.take([-1]).tolist()[0]
+        named = isinstance(word, str) and re.fullmatch(f"{TOTAL}|average|mean", word)
+        if named and (column == word).sum() == 1:
+            raise ValueError(f"the last row, {word!r}, is the total or mean of the others. Drop it")
+
+
+def check_no_covariates(table: pd.DataFrame, names: Iterable) -> None:
+    """Refuse answers of true or false, and a column such as ``age`` that is never 0, as counts."""
+    for name in names:
+        usual = re.fullmatch(BESIDE_COUNTS, str(name)) and (table[name] > 0).all()
+        if usual or (table[name].dtype.kind == "b" and len(table.select_dtypes("number").columns)):
+            raise ValueError(
+                f"column {name!r} looks like a covariate. Drop it, or name the columns of counts"
+            )
 
 
 def column_names(columns: Any) -> tuple | None:
@@ -184,7 +200,8 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
         numbers = pd.to_numeric(
             text.str.replace(r"(?<=\d)[,\s'](?=\d)", "", regex=True), errors="coerce"
         )
-        if numbers.notna().sum() > column.notna().sum() / 2:
+        dashes = text.str.fullmatch(r"(?i)[-–—.?]+|n\.?d\.?").sum() * numbers.notna().any()
+        if numbers.notna().sum() + dashes > column.notna().sum() / 2:
             odd = pd.to_numeric(text, errors="coerce").isna() & column.notna()
             row = int(np.argmax(odd if odd.any() else text.str.contains(".", regex=False)))
             raise ValueError(
@@ -195,7 +212,8 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
 
 
 def plain_spelling(texts: pd.Series) -> pd.Series:
-    return texts.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+    plain = texts.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
+    return plain.str.strip().str.rstrip(".")
 
 
 def check_spelling(table: pd.DataFrame, names: Iterable) -> None:

@@ -15,12 +15,15 @@ import pandas as pd
 from scipy import sparse
 
 from polyax.data.corpus import Corpus
+from polyax.data.count_table import aligned
 from polyax.data.names import with_names
 from polyax.data.table_files import read_table, read_text
 from polyax.priors.spec import check_names
 
 EXCERPT = "excerpt"
 _EXCERPT_LENGTH = 200
+# scikit-learn's stop words include these, which are what a text may be about.
+_CONTENT_WORDS = {"amount", "bill", "computer", "detail", "fire", "interest", "mill", "system"}
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 
 
@@ -32,7 +35,8 @@ def _letters() -> str:
 
 
 def _clean(text: str) -> str:
-    """Undo HTML's entities and Unicode's variants, and drop the ends of English contractions."""
+    """Undo HTML's entities and Unicode's variants. Drop tags, links and English contractions."""
+    text = re.sub(r"</?[A-Za-z][^<>]{0,300}>|https?://\S+", " ", text)
     text = unicodedata.normalize("NFKC", re.sub(r"&#?\w+;", lambda x: html.unescape(x[0]), text))
     return re.sub(r"(?i)\b(?:can|won)['’]t\b|(?:n['’]t|['’](?:ll|re|ve))\b", "", text)
 
@@ -52,6 +56,12 @@ def _check_documents(documents: Sequence[Any]) -> bool:
     return raw
 
 
+def fill_missing(documents: Iterable[Any]) -> list[Any]:
+    series = pd.Series(list(documents), dtype=object)
+    blank: Any = "" if all(isinstance(x, str) for x in series.dropna().iloc[:1]) else []
+    return [blank if missing else x for x, missing in zip(series, series.isna(), strict=True)]
+
+
 def count_words(documents: Sequence[Any], tokeniser: Mapping[str, Any], **options: Any) -> tuple:
     """Give the matrix of counts and its words. The options are those of scikit-learn's."""
     from sklearn.feature_extraction.text import CountVectorizer
@@ -65,10 +75,8 @@ def count_words(documents: Sequence[Any], tokeniser: Mapping[str, Any], **option
     def analyse(document: Any) -> list[str]:
         if not raw:
             return [x for x in document if x not in stop]
-        text = _clean(document)
-        words = [
-            x for x in pattern.findall(text.lower() if lowercase else text) if x.lower() not in stop
-        ]
+        found = pattern.finditer(_clean(document).lower() if lowercase else _clean(document))
+        words = [x[0] for x in found if x[0].lower() not in stop]
         sizes = range(2, tokeniser.get("max_ngram", 1) + 1)
         return words + [
             " ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)
@@ -89,7 +97,7 @@ def _stop_words(given: Any) -> list[str]:
 
         if given != "english":
             raise ValueError(f"stop_words must be 'english', a list or a Path, not {given!r}")
-        given = ENGLISH_STOP_WORDS
+        given = ENGLISH_STOP_WORDS - _CONTENT_WORDS
     return sorted({x.lower() for x in (() if given is None else given)})
 
 
@@ -130,9 +138,13 @@ def from_texts(
     """
     if isinstance(texts, str | pd.DataFrame):
         raise TypeError("texts must be a list or one column of texts. For a file, use read_texts")
-    series = pd.Series(texts if isinstance(texts, pd.Series) else list(texts), dtype=object)
-    blank: Any = "" if all(isinstance(x, str) for x in series.dropna().iloc[:1]) else []
-    documents = [blank if missing else x for x, missing in zip(series, series.isna(), strict=True)]
+    index = texts.index if isinstance(texts, pd.Series) else None
+    documents = fill_missing(texts)
+    beside = pd.DataFrame(index=range(len(documents)) if index is None else index)
+    named = index is not None and index.dtype.kind != "i"
+    metadata = (
+        beside if metadata is None else aligned(metadata, beside.index) if named else metadata
+    )
     tokeniser = {
         "stop_words": _stop_words(stop_words),
         "lowercase": lowercase,
@@ -143,8 +155,11 @@ def from_texts(
     limits = {"min_df": 3 if many else 1, "max_df": 0.9 if many else 1.0}
     limits |= {name: x for name, x in (("min_df", min_df), ("max_df", max_df)) if x is not None}
     counts, words = count_words(documents, tokeniser, max_features=max_words, **limits)
-    metadata = series.to_frame()[[]] if metadata is None else metadata
-    if blank == "" and EXCERPT not in metadata and len(metadata) == len(documents):
+    if (
+        isinstance(documents[0], str)
+        and EXCERPT not in metadata
+        and len(metadata) == len(documents)
+    ):
         starts = (" ".join(x[: 2 * _EXCERPT_LENGTH].split())[:_EXCERPT_LENGTH] for x in documents)
         metadata = metadata.assign(**{EXCERPT: list(starts)})
     return Corpus(counts, words, metadata, tokeniser=tokeniser)
@@ -167,7 +182,7 @@ def _text_column(table: pd.DataFrame) -> Any:
     """Take the column whose entries are by far the longest."""
     each = table.head(1000).map(lambda x: len(x) if isinstance(x, str | list | np.ndarray) else 0)
     sizes = each.mean().sort_values(ascending=False)
-    if sizes.empty or sizes.iloc[0] <= 3 * sizes.iloc[1:2].sum():
+    if sizes.empty or sizes.iloc[0] <= max(12, 3 * sizes.iloc[1:2].sum()):
         raise ValueError(
             f"say which column holds the texts, with text=, among {list(table.columns)!s:.300}"
         )
@@ -230,7 +245,9 @@ def read_texts(
     if path.is_dir():
         return from_texts(*_read_folder(path, metadata, encoding), **options)
     if path.suffix.lower() == ".txt" and text is None:
-        return from_texts(_read_file(path, encoding).rstrip("\n").split("\n"), metadata, **options)
+        lines = _read_file(path, encoding).rstrip("\n").split("\n")
+        if not all("\t" in line for line in lines[:2]):
+            return from_texts(lines, metadata, **options)
     if metadata is not None:
         raise ValueError("a table's other columns are its metadata, so leave metadata out")
     table = with_names(read_table(path, **reading), [text] if text else [])

@@ -96,6 +96,8 @@ class CountFit(PointwiseFit):
             interval = f"(90% interval {factor['lower']:.3g} to {factor['upper']:.3g})"
             interval = "" if self.settings["method"] == "map" else f"{interval} "
             found = [f"Overdispersed: {factor['mean']:.3g} {interval}times {size}."]
+        numbers = table.covariates.select_dtypes("number").columns
+        beside = f" Not modelled as counts: {some(numbers)}." * bool(len(numbers))
         empty = {
             "Rows with no counts, whose proportions are the model's": self._row_labels[
                 table.totals == 0
@@ -104,7 +106,7 @@ class CountFit(PointwiseFit):
                 table.counts.sum(axis=0) == 0
             ],
         }
-        return [*found, f"Categories: {some(table.categories)}."] + [
+        return [*found, f"Categories: {some(table.categories)}.{beside}"] + [
             f"{what}: {some(names)}." for what, names in empty.items() if len(names)
         ]
 

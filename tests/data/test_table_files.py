@@ -82,6 +82,7 @@ def test_one_column_may_have_decimal_commas(write):
         ("a,b,a\n1,2,3\n", "two columns are named 'a'"),
         ("0.5,1.5\n1,2\n", "Add a header"),
         ("a,,b\n1,2,3\n", "header=3"),
+        ('p\ttext\nD\t"We, he said\nR\tTax\nD\tHe said "no" to war\n', "line 2 starts with a quot"),
         ("a,b\n1,2\n1,2\n1,2,3\n", "line 4"),
         ("4,0,7\n1,2,3\n", "header=1"),
     ],
@@ -119,6 +120,47 @@ def test_counts_in_any_layout_give_one_table(text, options, write):
         assert table.covariates["dose"].tolist() == [0.5, 1.5, 4]
 
 
+@pytest.mark.parametrize(
+    ("counts", "covariates"),
+    [
+        ("sample,a,b\n13,5,9\n11,7,2\n", "mouse,arm\n11,drug\n12,drug\n13,control\n"),
+        ("mouse,a,b\n13,5,9\n11,7,2\n", "arm,Mouse\ndrug,11\ncontrol,13\n"),
+        (",sample,a,b\n1,S1,5,9\n2,S2,7,2\n", ",sample,arm\n1,S2,drug\n2,S1,control\n"),
+        ("OTU,taxid,002,001\na,562,5,7\nb,1280,9,2\n", "id,arm\n001,drug\n002,control\n"),
+        (
+            '"a" "b"\n"s1" 5 9\n"s2" 7 2\n',
+            "id\tage\tarm\n#q2:types\tnumeric\ttext\nS2\t3\tdrug\nS1\t4\tcontrol\n",
+        ),
+        (
+            "site,subject_id,smoker,depth,a,b\nx,101,True,14,5,9\ny,101,False,9,7,2\n",
+            "site,arm\ny,drug\nx,control\n",
+        ),
+    ],
+)
+def test_covariates_go_to_their_samples_by_name_and_only_counts_are_counts(
+    counts, covariates, write
+):
+    table = read_counts(write(counts), covariates=write(covariates, "beside.csv"))
+    assert (list(table.categories), table.counts.toarray().tolist()) == (
+        ["a", "b"],
+        [[5, 9], [7, 2]],
+    )
+    assert table.covariates["arm"].tolist() == ["control", "drug"]
+    with pytest.raises(ValueError, match="covariates need one row named|the counts do not"):
+        read_counts(
+            write(counts),
+            covariates=write("id,arm\np,drug\nq,control\n", "beside.csv"),
+            transpose="OTU" in counts,
+        )
+
+
+def test_a_first_column_of_counts_does_not_name_the_rows(write):
+    assert read_counts(write("taxon_1,taxon_2\n5,1\n7,0\n")).counts.toarray().tolist() == [
+        [5, 1],
+        [7, 0],
+    ]
+
+
 def test_ids_and_covariates_among_counts_are_not_modelled(write):
     table = read_counts(write("sample_id,Age,a,b\n107,30,1,2\n33,41,3,4\n"))
     model = px.models.DMRegression("~ age")
@@ -131,6 +173,10 @@ def test_ids_and_covariates_among_counts_are_not_modelled(write):
     ("text", "message"),
     [
         ("OTU,x,y\na,1,2\nb,3,4\n", "transpose=True"),
+        (",x,y\nASV_1,1,2\nASV_2,3,4\n", "transpose=True"),
+        ("Kingdom,OTU,x,y\nB,a,1,2\nB,b,3,4\n", "transpose=True"),
+        ("site,a,b,c\nx,1,-,1\ny,3,-,2\nz,1,40,3\n", "holds the text '-'"),
+        ("site,a,b\nx,1,2\ny,3,4\nAverage,2,3\n", "last row"),
         ("sample,taxon,n\nx,a,1\nx,b,2\n", "long="),
         ("site,a,b\nx,1,2\ny,3,l\nz,1,1\n", "holds the text 'l'"),
     ],

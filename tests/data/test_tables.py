@@ -64,6 +64,7 @@ COUNTS = FRAME.drop(columns="dose")
             "could mean",
         ),
         (DMCounts(), COUNTS.assign(SampleID=[107, 33, 2090]), "'SampleID' looks like ids"),
+        (DMCounts(), COUNTS.assign(Age=[30, 41, 30]), "'Age' looks like a covariate"),
         (DMCounts(), COUNTS.assign(Total=[14, 55, 60]), "'Total' looks like the total"),
         (DMRegression("~ dose", reference="A"), FRAME, "did you mean 'a'"),
         (LogisticNormalCounts(), np.ones((1, 1001)), "at most 1,000 categories"),

@@ -81,3 +81,16 @@ def test_svmlight_ids_are_never_shifted_on_a_guess(tmp_path):
     path.write_text("1 2000000000:1\n")
     with pytest.raises(ValueError, match="at most"):
         read_corpus(path)
+
+
+def test_named_texts_find_their_metadata_and_markup_is_not_words():
+    texts = pd.Series(['<p class="x">The bill</p>', "war https://a.example/b"], ["b", "a"])
+    corpus = from_texts(texts, pd.DataFrame({"party": ["A", "B"]}, ["a", "b"]))
+    assert (counted(corpus), corpus.metadata["party"].tolist()) == (
+        (("bill", "war"), [[1, 0], [0, 1]]),
+        ["B", "A"],
+    )
+    assert as_corpus([None, "war"], like=corpus).lengths.tolist() == [0, 1]
+    assert as_corpus([[(0, 3)]], like=corpus).counts.toarray().tolist() == [[3, 0]]
+    with pytest.raises(ValueError, match="no word that the fit knows"):
+        as_corpus("speeches.csv", like=corpus)
