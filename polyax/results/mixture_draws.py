@@ -81,6 +81,9 @@ class MixtureDraws:
         self.common_weights = not {"group_log_weights", "sticks"} & set(self.arrays)
         self.rows = None if self.stored else self.coding.encode(table, self.tracked)
         self.num_classes = len(model.known(table).classes)
+        self._prior = self.coding.family.as_argument()
+        # Densities, scores and predictions use the same few hundred draws.
+        self._redrawn: dict[tuple[int, bool], Any] = {}
 
     def __len__(self) -> int:
         return len(self.arrays["labels"])
@@ -89,7 +92,7 @@ class MixtureDraws:
         return evenly(len(self), most)
 
     def _family(self, number: int) -> Any:
-        family = self.coding.family.as_argument()
+        family = self._prior
         learnt = {
             name: self.arrays[site][number].astype(float)
             for name, (site, _) in family.learnable.items()
@@ -107,6 +110,12 @@ class MixtureDraws:
                 if name.startswith("atoms.")
             }
             return arrays["log_weights"].astype(float), atoms
+        log_weights, atoms = self._redrawn.get((number, expected)) or self._draw(
+            number, arrays, expected
+        )
+        return arrays.get("log_weights", log_weights), atoms
+
+    def _draw(self, number: int, arrays: dict[str, Any], expected: bool) -> tuple[Any, Any]:
         given = {name: arrays[name] for name in ("labels", "sizes")} | {
             "family": self._family(number),
             "concentration": float(arrays.get("concentration", self.model.concentration)),
@@ -114,10 +123,12 @@ class MixtureDraws:
             "num_classes": self.num_classes,
         }
         with jax.enable_x64(True):
-            log_weights, atoms = jax.device_get(
+            found = jax.device_get(
                 _redraw(number, given, self.rows, self.model.fixed_size, self.ordered, expected)
             )
-        return arrays.get("log_weights", log_weights), atoms
+        if (1 + len(self._redrawn)) * sum(x.size for x in found[1].values()) < 5e6:
+            self._redrawn[number, expected] = found
+        return found
 
     def row_weights(self, covariates: pd.DataFrame) -> Callable[[Any, np.ndarray], np.ndarray]:
         """Give the function from a draw's number and overall log weights to those of some rows."""

@@ -176,6 +176,10 @@ class MixturePosterior(PointwiseFit):
 
     def num_clusters(self) -> pd.DataFrame:
         """Give the probability of each number of clusters, and of those with 1% of the rows."""
+        return self._num_clusters.copy()
+
+    @cached_property
+    def _num_clusters(self) -> pd.DataFrame:
         counts, large = (
             self._draws.arrays[name] for name in ("num_clusters", "num_large_clusters")
         )

@@ -65,7 +65,7 @@ class MixtureFit(Clusters):
         if (column := self._only_column(column)) is None:
             return self._joint_density(points, prob)
         grid = self._grid(column, points)
-        numbers = self._draws.evenly(1000)
+        numbers = self._draws.evenly(1000 if self._draws.stored else 400)
         values = [self._marginal(column, grid, *self._draws.parameters(i)) for i in numbers]
         return band(np.array(values), pd.Index(grid, name=column), prob)
 

@@ -146,7 +146,7 @@ def test_covariates_go_to_their_samples_by_name_and_only_counts_are_counts(
         [[5, 9], [7, 2]],
     )
     assert table.covariates["arm"].tolist() == ["control", "drug"]
-    with pytest.raises(ValueError, match="covariates need one row named|the counts do not"):
+    with pytest.raises(ValueError, match=r"covariates need one row named|the counts do not"):
         read_counts(
             write(counts),
             covariates=write("id,arm\np,drug\nq,control\n", "beside.csv"),
