@@ -28,6 +28,7 @@ from polyax.results.plots.style import (
     legend,
     plot,
     text,
+    words_beside,
 )
 
 
@@ -107,15 +108,7 @@ def clusters(fit: Any, ax: Axes, *, columns: Any = None) -> float | None:
     if not _is_scattered(fit):
         table = fit.summary().nlargest(20, "size")
         ax.barh(range(len(table)), table["size"], 0.7, color=COLOURS[0])
-        for row, words in enumerate(table.get("typical", ())):
-            ax.text(
-                1.02,
-                row,
-                text(words, 64),
-                va="center",
-                transform=ax.get_yaxis_transform(),
-                fontsize="small",
-            )
+        words_beside(ax, table.get("typical", ()))
         ax.set(xlabel="rows", ylabel="cluster")
         return label_rows(ax, list(table.index))
     rows = evenly(fit.data.shape[0], 2000)

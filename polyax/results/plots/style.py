@@ -117,6 +117,12 @@ def label_rows(ax: Axes, names: Sequence[Any]) -> float:
     return 1.1 + 0.25 * len(names)
 
 
+def words_beside(ax: Axes, rows: Iterable[str]) -> None:
+    beside = ax.get_yaxis_transform()
+    for row, words in enumerate(rows):
+        ax.text(1.02, row, text(words, 64), va="center", transform=beside, fontsize="small")
+
+
 def intervals(ax: Axes, table: pd.DataFrame, names: Sequence[Any], shades: Any) -> float:
     rows = np.arange(len(table))
     ax.hlines(rows, table["lower"], table["upper"], shades, linewidth=2)

@@ -22,6 +22,7 @@ from polyax.results.plots.style import (
     percent,
     plot,
     text,
+    words_beside,
 )
 from polyax.results.topics import TopicFit
 
@@ -52,15 +53,7 @@ def top_words(
         color=np.where(shaky, "#bbbbbb", COLOURS[0]).tolist(),
     )
     ax.set(xlabel="share of the tokens", ylabel="topic")
-    for row, words in enumerate(table["words"]):
-        ax.text(
-            1.02,
-            row,
-            text(words, 64),
-            va="center",
-            transform=ax.get_yaxis_transform(),
-            fontsize="small",
-        )
+    words_beside(ax, table["words"])
     return label_rows(ax, list(table.index))
 
 
