@@ -151,7 +151,7 @@ class CTMFit(TopicFit):
         means, lower, upper = (
             np.array([x[name] for x in each]) for name in ("mean", "lower", "upper")
         )
-        replicated = (lower > 0).all(axis=0) | (upper < 0).all(axis=0)
+        replicated = np.asarray((lower > 0).all(axis=0) | (upper < 0).all(axis=0))
         return each[self.reference_chain].assign(
             lowest=means.min(axis=0), highest=means.max(axis=0), replicated=replicated
         )
