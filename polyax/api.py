@@ -86,7 +86,7 @@ def _in_order(chain: Chain, size: int, rows: int) -> Chain:
     """Gather the documents' proportions from their shards."""
 
     def gathered(arrays: dict, axis: int) -> dict:
-        cut = {"doc_topic"} & set(arrays) if size > 1 else ()
+        cut = {"doc_topic"} & set(arrays)
         return arrays | {name: shards.in_order(arrays[name], size, axis, rows) for name in cut}
 
     return chain._replace(means=gathered(chain.means, 0), snapshots=gathered(chain.snapshots, 1))

@@ -26,13 +26,8 @@ from polyax.results.atomic import clear_drafts, write_text
 from polyax.results.checkpoints import holding
 from polyax.results.comparison import held_out_score
 
-FIT, RECORD, REPORT, TABLES, CHECKPOINTS = (
-    "fit.nc",
-    "job.json",
-    "report.html",
-    "tables",
-    "checkpoints",
-)
+FIT, RECORD, REPORT = "fit.nc", "job.json", "report.html"
+TABLES, CHECKPOINTS = "tables", "checkpoints"
 # These change nothing in the result.
 _INCIDENTAL = "progress_bar", "checkpoint_seconds"
 
@@ -149,9 +144,8 @@ def _complete(
         if leader and any(checkpoints.glob("*/*.npz")):
             say("going on from the last checkpoint")
         fit, extended = _fit(job, fitted, checkpoints, fit)
-        if leader and (
-            news := _store(fit, folder, checkpoints / FIT, identity, None if extended else before)
-        ):
+        replaced = None if extended else before
+        if leader and (news := _store(fit, folder, checkpoints / FIT, identity, replaced)):
             say(news)
         if extended:
             say(f"extended to {fit.settings['num_samples']:,} draws a chain")
@@ -177,14 +171,9 @@ def run_job(
     leader, identity = jax.process_index() == 0, dict[str, Any](config=essentials(job))
     with holding(folder) if leader else nullcontext():
         old = read_record(folder) if leader else {}
-        if (
-            leader
-            and not old
-            and (others := [x for x in (REPORT, TABLES) if (folder / x).exists()])
-        ):
-            raise ValueError(
-                f"{folder / others[0]} is not from polyax run. Choose another folder with --out"
-            )
+        others = [x for x in (REPORT, TABLES) if (folder / x).exists()]
+        if leader and others and not old:
+            raise ValueError(f"{folder / others[0]} is not from polyax run. Choose another --out")
 
         def record(**values: Any) -> None:
             if leader:

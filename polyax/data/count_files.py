@@ -59,14 +59,6 @@ def _named_rows(table: pd.DataFrame, shared: Collection = ()) -> pd.DataFrame:
     for name in (x for x in candidates if table[x].is_unique and table[x].notna().all()):
         index = _texts(table[name]).rename(None if name.startswith("Unnamed: ") else name)
         return table.drop(columns=name).set_axis(index)
-    if (name := table.columns[0]) in labelled and name not in shared:
-        check_complete(table, [name])
-        raise ValueError(
-            f"two rows are named {table[name][table[name].duplicated()].tolist()[0]!r}. Add them "
-            "up or, if "
-            "there is a row for each count, name its columns, as in long=['sample', 'taxon', "
-            "'count']"
-        )
     return table
 
 
@@ -169,10 +161,23 @@ def _is_transposed(table: pd.DataFrame, covariates: pd.DataFrame | None) -> bool
     if signs := signs + [x for x in table.index[:1] if re.fullmatch(_CATEGORIES, str(x))]:
         raise ValueError(
             f"{signs[0]!r} suggests that the rows are what was counted. Give transpose=True if "
-            "each "
-            "sample is a column, transpose=False if it is a row, or long=[...] if each count is"
+            "each sample is a column, transpose=False if it is a row, or long=[...] if a count is"
         )
     return False
+
+
+def _transposed(
+    table: pd.DataFrame, covariates: pd.DataFrame | None, beside: Sequence[str]
+) -> pd.DataFrame:
+    check_not_mistyped(table, table.columns)
+    names = [x for x in table.columns if re.fullmatch(_CATEGORY, x) or is_id_name(x)]
+    if names and table.index.dtype.kind == "i":
+        check_complete(table, names[-1:])
+        twice = table[names[-1]][table[names[-1]].duplicated()].tolist()[0]
+        raise ValueError(f"two rows are named {twice!r}. Add them up, or name them apart")
+    samples: Any = [] if covariates is None else _by_name(covariates, table.columns).index
+    counts = table.drop(columns=[x for x in beside if x not in samples]).select_dtypes("number")
+    return counts.T.rename_axis(index="sample", columns=None)
 
 
 def _from_wide(
@@ -186,13 +191,7 @@ def _from_wide(
     beside = _beside_counts(table)
     table = _without_totals(table, beside)
     if _is_transposed(table, covariates) if transpose is None else transpose:
-        check_not_mistyped(table, table.columns)
-        samples: Any = [] if covariates is None else _by_name(covariates, table.columns).index
-        table = table.drop(columns=[x for x in beside if x not in samples])
-        table, beside = (
-            table.select_dtypes("number").T.rename_axis(index="sample", columns=None),
-            [],
-        )
+        table, beside = _transposed(table, covariates, beside), []
     return as_count_table(with_names(table, columns or ()), columns, beside)
 
 

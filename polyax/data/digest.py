@@ -1,7 +1,7 @@
 """A fingerprint of data, so that a result can say what it was fitted to."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,16 @@ def _parts(data: Any) -> Iterator[Any]:
             parts = [data.cat.categories, data.cat.codes]
         case pd.Index() | pd.Series():
             parts = [pd.util.hash_pandas_object(data, index=False, categorize=False).to_numpy()]
+        case Mapping():
+            parts = [pd.Index(data.keys()), *data.values()]  # type: ignore[call-overload]
+        case tuple():
+            parts = list(data)
+        case _ if (array := np.atleast_1d(data)).dtype.kind not in "biuf":
+            parts = [pd.Series(array.ravel())]
         case _:
-            yield repr(data.shape).encode()
-            yield from (
-                np.ascontiguousarray(data[i : i + 2**16]) for i in range(0, len(data), 2**16)
-            )
+            yield repr(array.shape).encode()
+            blocks = range(0, len(array), 2**16)
+            yield from (np.ascontiguousarray(array[i : i + 2**16]) for i in blocks)
             return
     for part in parts:
         yield from _parts(part)

@@ -28,9 +28,9 @@ class Model(Record):
         """Spell columns as this model and ``others`` do, where only case or spaces differ."""
         own = vars(getattr(self, "component", self)) | vars(self)
         names = [own.get(x) for x in _COLUMN_FIELDS] + [*(own.get("columns") or ()), *others]
-        for formula in map(parse, filter(None, map(own.get, _FORMULA_FIELDS))):
+        for formula in map(parse, (x for x in map(own.get, _FORMULA_FIELDS) if isinstance(x, str))):
             names += [*formula.responses, *formula.covariates]
-        return with_names(data, [name for name in names if name is not None])
+        return with_names(data, [name for name in names if isinstance(name, str)])
 
     @abstractmethod
     def read(self, data: Any) -> Any:

@@ -186,6 +186,12 @@ def test_doubtful_counts_are_refused(text, message, write):
         read_counts(write(text))
 
 
+def test_a_repeated_name_is_refused_for_a_category_and_is_a_covariate_of_a_sample(write):
+    with pytest.raises(ValueError, match="two rows are named 'other'"):
+        read_counts(write("Genus,x,y\nother,1,2\nother,3,4\n"), transpose=True)
+    assert list(read_counts(write("subject,x,y\n7,1,2\n7,3,4\n")).categories) == ["x", "y"]
+
+
 def test_a_row_of_totals_is_not_taken_for_data(write):
     table = read_table(write(CLEAN + "Total,3012,19,53,6\n"))
     with pytest.raises(ValueError, match="'Total', is the total"):

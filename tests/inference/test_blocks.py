@@ -58,6 +58,6 @@ def test_slice_steps_reach_a_sharp_posterior_from_far_away():
 def test_an_empty_topic_with_a_tiny_prior_does_not_underflow():
     tokens = lay_out(Corpus([[1, 0, 0]]), 3000)
     old = TopicState(jnp.full((3, 3000), 1 / 3), jnp.array(1e-4))
-    new = draw_topics(KEY, old, random_allocation(KEY, tokens), 1e-4, 1, jnp.array(1))
+    new = draw_topics(KEY, old, random_allocation(KEY, tokens), 1e-4, tokens, jnp.array(1))
     np.testing.assert_allclose(new.probs.sum(axis=0), 1, rtol=1e-5)
     assert_frequencies(new.probs.argmax(axis=0), np.full(3, 1 / 3))

@@ -121,6 +121,7 @@ def test_a_conditional_density_that_changes_shape_is_recovered():
     )
 
 
+@pytest.mark.slow
 def test_the_number_of_topics_is_found_from_one_topic_and_from_many(planted, tmp_path):
     for start in (1, 64):
         fit = px.fit(
@@ -128,7 +129,6 @@ def test_the_number_of_topics_is_found_from_one_topic_and_from_many(planted, tmp
             planted.corpus,
             method=Gibbs(initial_clusters=start),
             num_chains=2,
-            num_warmup=800,
             num_samples=100,
         )
         large = fit.summary().query("share > 0.02")
