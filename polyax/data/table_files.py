@@ -66,8 +66,7 @@ def read_text(path: Path, encoding: str = "utf-8", size: int = -1) -> str:
     except (UnicodeError, LookupError):
         raise ValueError(
             f"it is not {encoding.upper()} text, or is gzipped but not named .gz. "
-            "Save it as UTF-8, "
-            "or give its encoding, such as encoding='cp1252' or 'utf-16'"
+            "Save it as UTF-8, or give its encoding, such as encoding='cp1252' or 'utf-16'"
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"it is not a whole gzip file: {error}") from None
@@ -133,8 +132,7 @@ def _find_header(rows: Grid) -> int:
         if len(steps) != 1 or len(cells) < 3:
             raise ValueError(
                 f"row {first + 1} is the first that is as wide as the table, but holds only "
-                "numbers. Add a "
-                "header, or say which row it is, as in header=1"
+                "numbers. Add a header, or say which row it is, as in header=1"
             )
     return first
 
@@ -177,8 +175,7 @@ def _check_quotes(path: Path, separator: str, encoding: str) -> None:
         except csv.Error:
             raise ValueError(
                 f"a cell in line {last + 1} starts with a quotation mark, but does not end with "
-                "one. "
-                "Put the whole cell in quotes, and double those inside it"
+                "one. Put the whole cell in quotes, and double those inside it"
             ) from None
 
 
@@ -208,9 +205,8 @@ def _read_with_header(read: Any, rows: Grid, first: int) -> pd.DataFrame:
             table = table.reset_index(names="Unnamed: 0")
         else:
             raise ValueError(
-                f"the rows have more fields than the header in row {first + 1}. Put "
-                "text that holds "
-                "the separator in quotes, or give the header's row, as in header=3"
+                f"the rows have more fields than the header in row {first + 1}. Put text that "
+                "holds the separator in quotes, or give the header's row, as in header=3"
             )
     if table.isna().all(axis=1).any():
         # A row of NA is missing data, which a model must refuse, and not a blank row.

@@ -33,8 +33,8 @@ def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
     owners = np.repeat(np.arange(len(LENGTHS)), LENGTHS)
     corpus = px.data.Corpus(np.eye(len(LENGTHS))[owners].T, metadata=COVARIATES)
     places, prior = method.prepare(model, corpus, TINY)
-    given = {x: y for x, y in model.arguments(corpus).items() if x in ("seeds", "design")}
-    given |= {"seeds": given["seeds"][:NUM_WORDS]} if "seeds" in given else {}
+    own = model.arguments(px.data.Corpus(np.ones((len(LENGTHS), NUM_WORDS)), metadata=COVARIATES))
+    given = {name: own[name] for name in ("seeds", "design") if name in own}
     assert places.long is not None
     size = model.size
 

@@ -94,6 +94,7 @@ def test_the_ratio_of_rising_factorials_is_accurate_relative_to_the_step():
     np.testing.assert_allclose(got, exact, 2e-6, 2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [log_pmf, sparse_log_pmf])
 @pytest.mark.parametrize("scale", [1e-3, 1.0, 1e9])
 def test_the_hessian_in_log_concentration_is_that_of_the_trigamma_formula(form, scale):
@@ -169,6 +170,7 @@ def test_a_sparse_matrix_may_repeat_a_cell_and_store_zeros():
     np.testing.assert_allclose(DirichletMultinomial(A).sparse_log_prob(matrix), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "p"), [(7, 0.5), (40, 0.24), (21, 0.5), (300, 0.96), (10**9, 3e-8)])
 def test_binomial_draws_follow_the_pmf(n, p):
     with jax.enable_x64(True):

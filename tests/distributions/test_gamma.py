@@ -11,6 +11,7 @@ from tests.standard_errors import assert_mean
 KEY = jax.random.key(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [40_000, 400_001], ids=["whole rounds", "sparse rounds"])
 @pytest.mark.parametrize("a", [1e-4, 0.01, 0.5, 1.0, 2.7, 100.0, 1e6])
 def test_gamma_has_the_gamma_distribution(a, size, x64):

@@ -42,6 +42,7 @@ def test_elements_of_a_mixed_batch_keep_their_own_law():
     assert_mean((x - law.mean) ** 2, law.variance)
 
 
+@pytest.mark.slow
 def test_draws_add_in_b():
     total = PolyaGamma(jnp.array([0.4, 1.9]), 1.5).sample(KEY, (50_000,)).sum(axis=1)
     whole = PolyaGamma(2.3, 1.5).sample(jax.random.key(4), (50_000,))

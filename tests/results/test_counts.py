@@ -158,7 +158,7 @@ def test_no_overdispersion_an_empty_row_and_an_empty_category_are_found_and_said
             model, px.data.CountTable(counts, covariates=pd.DataFrame({"x": np.arange(61) % 2}))
         )
         assert all(np.isfinite(x).all() for x in [*fit.posterior.values(), fit.proportions])
-        overdispersion, rows, categories = fit.findings()
+        overdispersion, _, rows, categories = fit.findings()
         assert overdispersion.startswith("No overdispersion found: at most 1")
         assert (rows[-5:], categories[-5:]) == (": 60.", ": 12.")
         np.testing.assert_allclose(fit.proportions[-1], counts.sum(0) / counts.sum(), atol=0.005)

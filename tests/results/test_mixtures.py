@@ -97,6 +97,7 @@ def test_similarity_is_small_unless_asked_and_covers_rows_whose_labels_were_not_
     np.testing.assert_allclose(got, TRUTH[:20, None] == TRUTH[8980:], atol=0.05)
 
 
+@pytest.mark.slow
 def test_a_saved_fit_gives_the_same_answers_and_loo_runs(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = px.load(tmp_path / "fit.nc")
