@@ -8,6 +8,7 @@ from numpyro import distributions as dist
 
 import polyax as px
 from polyax.inference import driver, placement
+from polyax.inference.topics import ctm
 from polyax.models import CTM, LDA
 from tests.compilations import count_compilations
 from tests.planted import true_order
@@ -134,3 +135,8 @@ def test_devices_that_cannot_be_used_are_refused(model, method, message):
 def test_a_fit_is_not_extended_in_another_precision(fitted):
     with jax.enable_x64(True), pytest.raises(ValueError, match="dtype 'float32'"):
         px.extend(fitted, 5)
+
+
+def test_the_ctm_warms_up_longer_on_long_documents():
+    corpora = (px.data.Corpus(np.full((600_000 // n, 1), n)) for n in (200, 3000))
+    assert [ctm.default_schedule(CTM(2), x).num_warmup for x in corpora] == [400, 1600]

@@ -68,7 +68,9 @@ def prepare(model: CTM, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]
 
 def default_schedule(model: CTM, corpus: Corpus) -> Schedule:
     sweeps = default_sweeps(corpus.num_tokens)
-    return Schedule(2 * sweeps, sweeps, thinning=2, num_heuristic=sweeps * 5 // 4)
+    # A long document's logits are tied closely to its labels, so they settle slowly.
+    unit = sweeps * min(4, max(1, corpus.num_tokens // len(corpus) // 700))
+    return Schedule(2 * unit, sweeps, thinning=2, num_heuristic=unit * 5 // 4)
 
 
 def _as_lda(tokens: Tokens, prior: Prior) -> Concentrations:
