@@ -13,7 +13,6 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import pandas as pd
 from rich.console import Console
@@ -116,8 +115,9 @@ def _run(
     shown = progress_bar and (console.is_terminal or console.is_jupyter)
     memory.make_room_to_compile()
     with ExitStack() as stack:
-        folder, origin = None, [digest(np.ravel(x)) for each in earlier for x in each.values()]
+        folder = None
         if root is not None:
+            origin = digest(tuple(earlier))
             folder = CheckpointFolder(Path(root), [model, record, starts, origin], seconds, size)
             stack.enter_context(holding(folder.path))
         bar = stack.enter_context(Progress(console=console, transient=True, disable=not shown))

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from polyax.data.checks import check_counts, check_size
 from polyax.data.corpus import Corpus
-from polyax.data.table_files import read_table, read_text, suffix_of
+from polyax.data.table_files import read_table, read_whole_file, suffix_of
 
 Format = Literal["uci", "ldac", "mtx", "svmlight"]
 
@@ -29,10 +29,7 @@ class _Entries(NamedTuple):
 
 
 def _read_text(path: Path, encoding: str) -> str:
-    try:
-        text = read_text(path, encoding)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    text = read_whole_file(path, encoding)
     if not text or text.isspace():
         raise ValueError(f"{path}: the file is empty")
     return text

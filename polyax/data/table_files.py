@@ -72,6 +72,14 @@ def read_text(path: Path, encoding: str = "utf-8", size: int = -1) -> str:
         raise ValueError(f"it is not a whole gzip file: {error}") from None
 
 
+def read_whole_file(path: Path, encoding: str) -> str:
+    """Apply `read_text`, and name the file in any error."""
+    try:
+        return read_text(path, encoding)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
 def _width(row: Sequence[str]) -> int:
     return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
 

@@ -17,7 +17,7 @@ from scipy import sparse
 from polyax.data.corpus import Corpus
 from polyax.data.count_table import aligned
 from polyax.data.names import with_names
-from polyax.data.table_files import read_table, read_text
+from polyax.data.table_files import read_table, read_text, read_whole_file
 from polyax.priors.spec import check_names
 
 EXCERPT = "excerpt"
@@ -189,13 +189,6 @@ def _text_column(table: pd.DataFrame) -> Any:
     return sizes.index[0]
 
 
-def _read_file(path: Path, encoding: str) -> str:
-    try:
-        return read_text(path, encoding)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
 def _read_folder(
     path: Path, metadata: pd.DataFrame | None, encoding: str
 ) -> tuple[list[str], pd.DataFrame]:
@@ -218,7 +211,7 @@ def _read_folder(
             which = index[found.index(None)] if None in found else "each file"
             raise ValueError(f"the first column of the metadata must name {which!s} once")
         table = metadata.iloc[found].set_axis(index).drop(columns="file", errors="ignore")  # type: ignore[index]
-    return [_read_file(path / x, encoding) for x in files], table
+    return [read_whole_file(path / x, encoding) for x in files], table
 
 
 def read_texts(
@@ -245,7 +238,7 @@ def read_texts(
     if path.is_dir():
         return from_texts(*_read_folder(path, metadata, encoding), **options)
     if path.suffix.lower() == ".txt" and text is None:
-        lines = _read_file(path, encoding).rstrip("\n").split("\n")
+        lines = read_whole_file(path, encoding).rstrip("\n").split("\n")
         if not all("\t" in line for line in lines[:2]):
             return from_texts(lines, metadata, **options)
     if metadata is not None:

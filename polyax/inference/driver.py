@@ -146,7 +146,7 @@ class _Team:
         finished = self.carry is not None and self.sweep == stage.end
         if self.carry is None:
             self._start()
-        taken = max(map(len, _join(self.snapshots[0]).values()), default=0)
+        taken = sum(max(map(len, each.values()), default=0) for each in self.snapshots[0])
         for draw in snapshot_draws(schedule)[taken:]:
             if (pause := schedule.num_warmup + (draw + 1) * schedule.thinning) <= stage.end:
                 self._sample(pause)

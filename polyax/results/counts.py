@@ -125,6 +125,11 @@ class CountFit(PointwiseFit):
     def _log_probs(self, table: CountTable, most: int | None = None) -> Iterator[np.ndarray]:
         """Give the rows' log-likelihoods at each draw, or at so many."""
 
+    def _parameter_draws(self, name: str, most: int | None) -> np.ndarray:
+        """Give every draw of a variable, chain by chain, or so many evenly spaced ones."""
+        draws = np.concatenate(self.posterior[name].values)
+        return draws if most is None else draws[np.arange(most) * len(draws) // most]
+
     def _pointwise(self, **options: Any) -> Iterator[np.ndarray]:
         return self._log_probs(self.data, **options)
 

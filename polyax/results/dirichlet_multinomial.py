@@ -39,12 +39,8 @@ class DirichletMultinomialFit(CountFit):
 
     _parameters: str
 
-    def _parameter_draws(self, most: int | None) -> np.ndarray:
-        draws = np.concatenate(self.posterior[self._parameters].values)
-        return draws if most is None else draws[np.arange(most) * len(draws) // most]
-
     def _each_draw(self, most: int | None = None) -> Iterator[Float[np.ndarray, "group category"]]:
-        return map(self._concentration, self._parameter_draws(most))
+        return map(self._concentration, self._parameter_draws(self._parameters, most))
 
     def _concentrations(
         self, table: CountTable, most: int | None
@@ -134,7 +130,7 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
         self, table: CountTable, most: int | None
     ) -> tuple[Iterator[np.ndarray], np.ndarray]:
         rows, groups = self._rows_of(table)
-        return (np.exp(rows @ x) for x in self._parameter_draws(most)), groups
+        return (np.exp(rows @ x) for x in self._parameter_draws(self._parameters, most)), groups
 
     @cached_property
     def proportions(self) -> xr.DataArray:

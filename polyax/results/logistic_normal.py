@@ -46,9 +46,7 @@ class LogisticNormalFit(CountRegressionFit):
     def _normals(self, most: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Give the coefficients and covariance of each draw, or of so many."""
         names = "coefficients", "logit_scale", "correlation"
-        every = [np.concatenate(self.posterior[name].values) for name in names]
-        picks = slice(None) if most is None else np.arange(most) * len(every[0]) // most
-        draws = zip(*(x[picks] for x in every), strict=True)
+        draws = zip(*(self._parameter_draws(name, most) for name in names), strict=True)
         return ((coefficients, _square(scale, pairs)) for coefficients, scale, pairs in draws)
 
     def _matrix(self, values: np.ndarray) -> xr.DataArray:
