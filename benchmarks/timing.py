@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 REPEATS = 3
@@ -25,3 +26,9 @@ def run_r(script: str) -> list[float]:
     """Run R in a new process, and give the numbers on the last line that it prints."""
     done = subprocess.run(["Rscript", "-e", script], check=True, capture_output=True, text=True)
     return [float(x) for x in done.stdout.splitlines()[-1].split()]
+
+
+def peak_gigabytes() -> float:
+    """Give this process's own peak. `getrusage` would inherit its parent's."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e9
