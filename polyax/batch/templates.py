@@ -19,6 +19,28 @@ from polyax.priors.spec import check_names
 from polyax.registry import REGISTRY
 
 _PLACEHOLDERS = {"formula": "y ~ x", "group": "group"}
+_TEMPLATE = """\
+{headline}
+# A prior is a number, which is fixed, or a table, which is learnt:
+# {{ name = "Gamma", concentration = 1.0, rate = 4.0 }}
+
+[model]
+name = "{name}"
+{model}
+
+[data]
+# A path is relative to this file. In its place, example names a bundled data set.
+{file}
+{readers}
+# The share of rows to leave out of the fit, and score: 0.1 in a sweep, and otherwise 0.
+# holdout =
+
+[fit]
+{fit}
+
+# A job for each combination, and summary.csv.
+# [sweep]
+# "fit.seed" = [0, 1, 2]"""
 
 
 def _plain(text: str) -> str:
@@ -82,40 +104,19 @@ def template(name: str) -> str:
     given = {each.name: each.default for each in dataclasses.fields(cls) if each.init}
     model = {key: given[key] for key in inspect.signature(cls).parameters}
     options = inspect.signature(api.fit).parameters
-    methods = {"method": f"One of {', '.join(REGISTRY[cls].methods)}; or a table of its settings, "}
-    methods["method"] += 'such as { name = "nuts", dense_mass = true }.'
-    file = (
-        ['path = "documents.csv"', 'text = "text"']
-        if issubclass(cls, TopicModel | NaiveBayes)
-        else ['path = "data.csv"']
+    method = (
+        f"One of {', '.join(REGISTRY[cls].methods)}; or a table of its settings, "
+        'such as { name = "nuts", dense_mass = true }.'
     )
+    about_fit = _descriptions([api.fit]) | {"method": method}
+    _, *fit = _entries({x: options[x].default for x in FIT_KEYS}, about_fit)
+    of_texts = issubclass(cls, TopicModel | NaiveBayes)
     readers = (f"For kind = {_toml(x)}: {', '.join(sources.keys(x))}." for x in sources.READERS)
-    lines = [
-        *_comment(_headline(cls)),
-        "# A prior is a number, which is fixed, or a table, which is learnt:",
-        '# { name = "Gamma", concentration = 1.0, rate = 4.0 }',
-        *["", "[model]", f'name = "{cls.__name__}"'],
-        *_entries(model, _descriptions(cls.__mro__)),
-        *[
-            "",
-            "[data]",
-            "# A path is relative to this file. In its place, example names a bundled data set.",
-        ],
-        *file,
-        *(line for text in readers for line in _comment(text)),
-        *[
-            "# The share of rows to leave out of the fit, and score: 0.1 in a "
-            "sweep, and otherwise 0."
-        ],
-        *["# holdout =", "", "[fit]"],
-        *list(
-            _entries({x: options[x].default for x in FIT_KEYS}, _descriptions([api.fit]) | methods)
-        )[1:],
-        *[
-            "",
-            "# A job for each combination, and summary.csv.",
-            "# [sweep]",
-            '# "fit.seed" = [0, 1, 2]',
-        ],
-    ]
-    return "\n".join(lines)
+    return _TEMPLATE.format(
+        headline="\n".join(_comment(_headline(cls))),
+        name=cls.__name__,
+        model="\n".join(_entries(model, _descriptions(cls.__mro__))),
+        file='path = "documents.csv"\ntext = "text"' if of_texts else 'path = "data.csv"',
+        readers="\n".join(line for text in readers for line in _comment(text)),
+        fit="\n".join(fit),
+    )

@@ -81,8 +81,8 @@ def _matched(covariates: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     if samples.dtype.kind == "i":
         if _named_rows(covariates).index.dtype.kind != "i":
             raise ValueError(
-                "the covariates name their samples, and the counts do not. Call that column "
-                "'sample'"
+                "the covariates name their samples, and the counts do not. "
+                "Call that column 'sample'"
             )
         if len(covariates) != len(samples):
             raise ValueError(
@@ -117,11 +117,9 @@ def _from_long(table: pd.DataFrame, names: Sequence[str]) -> CountTable:
     check_names(names, table.columns, "column")
     check_complete(table, names)
     check_spelling(table, names[:2])
-    for name in (
-        x for column in names[:2] for x in table[column].unique() if re.fullmatch(TOTAL, str(x))
-    ):
-        if len(table[names[1]].unique()) < 1000:  # Among the words of texts it is only a word.
-            raise ValueError(f"{name!r} looks like the total of other rows. Drop those rows")
+    totals = [x for name in names[:2] for x in table[name].unique() if re.fullmatch(TOTAL, str(x))]
+    if totals and table[names[1]].nunique() < 1000:  # Among the words of texts it is only a word.
+        raise ValueError(f"{totals[0]!r} looks like the total of other rows. Drop those rows")
     values = as_number_table(table, names[2:])
     values.require_counts()
     if len(twice := np.flatnonzero(table.duplicated(list(names[:2])))):

@@ -35,11 +35,8 @@ def hospitals() -> pd.DataFrame:
 
 def growth() -> pd.DataFrame:
     """The heights of 30 children at 12 ages. Half have a spurt at 11, and the others at 14."""
-    rng, child, age = (
-        np.random.default_rng(3),
-        np.arange(360) // 12,
-        np.tile(np.linspace(7, 18, 12), 30),
-    )
+    rng = np.random.default_rng(3)
+    child, age = np.arange(360) // 12, np.tile(np.linspace(7, 18, 12), 30)
     spurt = np.where(child % 2, 30, 18) / (1 + np.exp(np.where(child % 2, 14, 11) - age))
     height = 100 + 2.8 * age + spurt + rng.normal(0, 1.5, 30)[child] + rng.normal(0, 0.8, 360)
     return pd.DataFrame(

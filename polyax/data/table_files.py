@@ -58,10 +58,9 @@ def _check_size(size: float, limit: int, unit: str) -> None:
 def read_text(path: Path, encoding: str = "utf-8", size: int = -1) -> str:
     """Read a file, through gzip if it is named so, and without any byte-order mark."""
     _check_size(path.stat().st_size, MAX_BYTES, "bytes")
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding=encoding
-        ) as file:
+        with opener(path, "rt", encoding=encoding) as file:
             return file.read(size).removeprefix("\ufeff")
     except (UnicodeError, LookupError):
         raise ValueError(
@@ -105,9 +104,8 @@ def _guess_separator(sample: str) -> str:
 
     def evenness(separator: str) -> float:
         sizes = Counter(len(row) for row in _rows(sample, separator) if any(row))
-        return max((count for size, count in sizes.items() if size > 1), default=0) / max(
-            1, sizes.total()
-        )
+        usual = max((count for size, count in sizes.items() if size > 1), default=0)
+        return usual / max(1, sizes.total())
 
     if re.match(r'"[^"]*"( "[^"]*")+\n', sample):
         return " "  # As R's write.table has it.
@@ -172,10 +170,8 @@ def _are_codes(cells: Sequence[str]) -> bool:
 
 def _check_quotes(path: Path, separator: str, encoding: str) -> None:
     """A quotation mark that opens a cell and is not closed would swallow the rows after it."""
-    reader, last = (
-        csv.reader(io.StringIO(read_text(path, encoding)), delimiter=separator, strict=True),
-        0,
-    )
+    reader = csv.reader(io.StringIO(read_text(path, encoding)), delimiter=separator, strict=True)
+    last = 0
     with _long_fields():
         try:
             for _ in reader:

@@ -67,16 +67,16 @@ def check_no_named_totals(table: pd.DataFrame, names: Sequence) -> None:
         others = table[[x for x in names if x != name]]
         if (others.le(table[name], axis=0).all()).mean() > 0.5 and (table[name] > 0).all():
             raise ValueError(
-                f"column {name!r} looks like the total of others. Drop it, or name "
-                "the columns to use"
+                f"column {name!r} looks like the total of others. "
+                "Drop it, or name the columns to use"
             )
 
 
 def check_last_row(table: pd.DataFrame) -> None:
     """Refuse a spreadsheet's last row of totals or averages."""
-    columns: list[Any] = (
-        [table.index, *(x for _, x in table.iloc[:, :2].items())] if len(table) > 2 else []
-    )
+    if len(table) <= 2:
+        return
+    columns: list[Any] = [table.index, *(x for _, x in table.iloc[:, :2].items())]
     for column in columns:
         word = column.take([-1]).tolist()[0]
         named = isinstance(word, str) and re.fullmatch(f"{TOTAL}|average|mean", word)
@@ -205,9 +205,8 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
             odd = pd.to_numeric(text, errors="coerce").isna() & column.notna()
             row = int(np.argmax(odd if odd.any() else text.str.contains(".", regex=False)))
             raise ValueError(
-                f"{describe_cell(table, row, name)} holds the text "
-                f"{column.iloc[row]!r}, in a column "
-                "of numbers. Correct it or, if these are labels, make the column categorical"
+                f"{describe_cell(table, row, name)} holds the text {column.iloc[row]!r}, in a "
+                "column of numbers. Correct it or, if these are labels, make the column categorical"
             )
 
 
@@ -254,7 +253,6 @@ def check_complete(table: pd.DataFrame, names: Iterable) -> None:
         )
         if len(bad):
             raise ValueError(
-                f"{describe_cell(table, int(bad[0]), name)} is missing or "
-                f"infinite{other_rows(bad)}. "
-                "Fill it in, or drop the row"
+                f"{describe_cell(table, int(bad[0]), name)} is missing or infinite"
+                f"{other_rows(bad)}. Fill it in, or drop the row"
             )

@@ -67,10 +67,8 @@ def count_words(documents: Sequence[Any], tokeniser: Mapping[str, Any], **option
     from sklearn.feature_extraction.text import CountVectorizer
 
     raw, lowercase = _check_documents(documents), tokeniser.get("lowercase", True)
-    pattern, stop = (
-        re.compile(tokeniser.get("token_pattern") or _letters()),
-        set(tokeniser.get("stop_words", ())),
-    )
+    pattern = re.compile(tokeniser.get("token_pattern") or _letters())
+    stop = set(tokeniser.get("stop_words", ()))
 
     def analyse(document: Any) -> list[str]:
         if not raw:
@@ -196,10 +194,8 @@ def _read_folder(
     files = sorted(x for x in every if not any(part.startswith(".") for part in x.parts))
     if not files:
         raise ValueError(f"{path} holds no .txt or .md files")
-    index, folders = (
-        pd.Index([x.as_posix() for x in files], name="file"),
-        [x.parent.as_posix() for x in files],
-    )
+    index = pd.Index([x.as_posix() for x in files], name="file")
+    folders = [x.parent.as_posix() for x in files]
     table = pd.DataFrame({"folder": folders} if len(set(folders)) > 1 else {}, index)
     if metadata is not None:
         names = (

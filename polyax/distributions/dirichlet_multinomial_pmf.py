@@ -149,10 +149,8 @@ def _by_row(counts: SparseCounts) -> Callable[[Cells], Rows]:
 def _sparse_terms(a: Array, counts: SparseCounts, groups: Array) -> Terms:
     total, cells, bound = _by_row(counts), _at(a, counts, groups), _sum(a)
     # What the listed cells leave of A is a difference, so it is formed from parts that add exactly.
-    listed, every = (
-        split_for_sum(cells, bound[groups][counts.rows]),
-        split_for_sum(a, _across(bound)),
-    )
+    listed = split_for_sum(cells, bound[groups][counts.rows])
+    every = split_for_sum(a, _across(bound))
     coarse, fine = (_sum(x)[groups] - total(y) for x, y in zip(every, listed, strict=True))
     mass = jax.tree.map(lambda x: x[groups], exact_sum(a, _sum, _across, a.dtype))
     return _terms(

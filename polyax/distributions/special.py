@@ -137,10 +137,8 @@ def _log_beta_jvp(primals: tuple, tangents: tuple) -> tuple[Batch, Batch]:
 def log_rising(a: Batch, x: Batch) -> Batch:
     """Give log (a)_x = lnΓ(a + x) − lnΓ(a), for x that is 0 or at least 1."""
     y = jnp.maximum(x, 1)
-    growth, size = (
-        log_ratio(*jnp.broadcast_arrays(a, a + y, y)).log,
-        log_ratio(*jnp.broadcast_arrays(jnp.ones_like(a), a + y, a + (y - 1))).log,
-    )
+    growth = log_ratio(*jnp.broadcast_arrays(a, a + y, y)).log
+    size = log_ratio(*jnp.broadcast_arrays(jnp.ones_like(a), a + y, a + (y - 1))).log
     errors = stirling_from_one(a + y).error - stirling(a).error
     return jnp.where(x > 0, (a - 0.5) * growth + y * (size - 1) + errors, 0)
 
