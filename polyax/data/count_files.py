@@ -9,19 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polyax.data.bookkeeping import BESIDE_COUNTS, TOTAL, is_id_name
+from polyax.data.cells import check_complete, check_not_mistyped, check_spelling
 from polyax.data.count_table import CountTable, as_count_table
 from polyax.data.names import respelt, with_names
 from polyax.data.number_table import as_number_table
 from polyax.data.table_files import read_table
-from polyax.data.tables import (
-    BESIDE_COUNTS,
-    TOTAL,
-    check_complete,
-    check_not_mistyped,
-    check_spelling,
-    is_id_name,
-    is_numeric,
-)
+from polyax.data.tables import is_numeric
 from polyax.priors.spec import check_names
 
 # A column with such a name, or with such entries, lists what was counted, and not where.

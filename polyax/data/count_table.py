@@ -8,17 +8,11 @@ import pandas as pd
 from jaxtyping import Int
 from scipy import sparse
 
+from polyax.data.bookkeeping import check_no_covariates, check_no_named_totals, check_no_totals
+from polyax.data.cells import describe_cell
 from polyax.data.checks import MAX_TOKENS, check_counts, matrix_entries
 from polyax.data.corpus import Corpus
-from polyax.data.tables import (
-    check_no_covariates,
-    check_no_named_totals,
-    check_no_totals,
-    describe_cell,
-    is_anndata,
-    numeric_columns,
-    with_row_names,
-)
+from polyax.data.tables import is_anndata, numeric_columns, with_row_names
 
 
 def aligned(covariates: pd.DataFrame, index: pd.Index) -> pd.DataFrame:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polyax.data.bookkeeping import check_no_totals, check_not_ids
 from polyax.data.corpus import Corpus
-from polyax.data.tables import check_no_totals, check_not_ids, is_anndata, is_numeric
+from polyax.data.tables import is_anndata, is_numeric
 from polyax.data.texts import count_words, fill_missing, from_gensim, from_texts
 
 

@@ -7,13 +7,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from polyax.data.tables import (
-    as_stored,
-    check_complete,
-    check_spelling,
-    describe_cell,
-    plain_spelling,
-)
+from polyax.data.cells import check_complete, check_spelling, describe_cell, plain_spelling
+from polyax.data.tables import as_stored
 from polyax.priors.spec import check_names
 
 _MAX_SUMS = 200_000_000

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from polyax.data.tables import as_stored, check_complete, check_spelling, check_unseen
+from polyax.data.cells import check_complete, check_spelling, check_unseen
+from polyax.data.tables import as_stored
 from polyax.priors.spec import check_names
 
 MAX_LEVELS = 200

@@ -7,13 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from polyax.data.tables import (
-    check_no_named_totals,
-    describe_cell,
-    is_anndata,
-    numeric_columns,
-    with_row_names,
-)
+from polyax.data.bookkeeping import check_no_named_totals
+from polyax.data.cells import describe_cell
+from polyax.data.tables import is_anndata, numeric_columns, with_row_names
 
 MAX_NUMBERS = 2_000_000_000
 

@@ -16,7 +16,8 @@ from numpyro import distributions as dist
 from polyax.components import Component, Gaussian, Multinomial, OverdispersedMultinomial
 from polyax.components.base import Atoms, Coding
 from polyax.data import CountTable
-from polyax.data.tables import check_spelling, column_names
+from polyax.data.cells import check_spelling
+from polyax.data.tables import column_names
 from polyax.distributions import GeneralizedDirichlet, StickBreaking
 from polyax.distributions.stick_breaking import check_discount
 from polyax.models.base import Model

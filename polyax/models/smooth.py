@@ -11,9 +11,9 @@ import numpyro
 from jaxtyping import Array, Float
 from numpyro import distributions as dist
 
+from polyax.data.cells import other_rows
 from polyax.data.formula import MAX_TERMS
 from polyax.data.regression_table import RegressionTable
-from polyax.data.tables import other_rows
 from polyax.distributions.special import product
 from polyax.models.regression import CoefficientPrior, Regression
 from polyax.priors.hyperparameters import (
