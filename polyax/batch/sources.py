@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from polyax import data as readers
-from polyax.data.table_files import TABLE_SUFFIXES, suffix_of
+from polyax.data.files import suffix_of
+from polyax.data.table_files import TABLE_SUFFIXES
 from polyax.priors.spec import check_names
 
 READERS: dict[str, Callable[..., Any]] = {

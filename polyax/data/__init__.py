@@ -1,14 +1,15 @@
 """Corpora and tables: readers, checks and bundled examples."""
 
 from polyax.data.corpus import Corpus
+from polyax.data.corpus_files import read_corpus
 from polyax.data.count_files import read_counts
 from polyax.data.count_table import CountTable, as_count_table
 from polyax.data.documents import as_corpus
 from polyax.data.examples import load_example
 from polyax.data.number_table import NumberTable, as_number_table
-from polyax.data.readers import read_corpus
 from polyax.data.table_files import read_table
-from polyax.data.texts import from_gensim, from_texts, read_texts
+from polyax.data.text_files import read_texts
+from polyax.data.texts import from_gensim, from_texts
 
 __all__ = [
     "Corpus",

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from polyax.data import simulated
-from polyax.data.readers import read_corpus
+from polyax.data.corpus_files import read_corpus
 from polyax.priors.spec import check_names
 
 _FOLDER = Path(__file__).with_name("bundled")

@@ -14,7 +14,8 @@ from scipy import sparse
 
 from polyax.data.checks import check_counts, check_size
 from polyax.data.corpus import Corpus
-from polyax.data.table_files import read_table, read_whole_file, suffix_of
+from polyax.data.files import read_whole_file, suffix_of
+from polyax.data.table_files import read_table
 
 Format = Literal["uci", "ldac", "mtx", "svmlight"]
 
