@@ -1,6 +1,8 @@
 """The checks on a data frame's cells, and how a message names one."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,9 +40,14 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
             )
 
 
-def plain_spelling(texts: pd.Series) -> pd.Series:
-    plain = texts.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
-    return plain.str.strip().str.rstrip(".")
+def plain_name(name: Any) -> str:
+    """Give what is left of a name without its letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def plain_level(level: Any) -> str:
+    """A level, unlike a column's name, is also the same without a final stop."""
+    return plain_name(level).rstrip(".")
 
 
 def check_spelling(table: pd.DataFrame, names: Iterable) -> None:
@@ -49,7 +56,7 @@ def check_spelling(table: pd.DataFrame, names: Iterable) -> None:
         if not pd.api.types.is_string_dtype(table[name].dtype):
             continue
         levels = pd.Series(table[name].dropna().unique()).astype(str)
-        plain = plain_spelling(levels)
+        plain = levels.map(plain_level)
         if plain.duplicated().any():
             alike = levels[plain == plain[plain.duplicated()].iloc[0]].tolist()
             raise ValueError(

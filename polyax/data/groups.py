@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from polyax.data.cells import check_complete, check_spelling, describe_cell, plain_spelling
+from polyax.data.cells import check_complete, check_spelling, describe_cell, plain_level
 from polyax.data.tables import as_stored
 from polyax.priors.spec import check_names
 
@@ -30,8 +30,9 @@ def _factorise(table: pd.DataFrame, column: str) -> tuple[np.ndarray, pd.Index]:
     return codes.astype(np.int32), names
 
 
-def _plain(names: pd.Index) -> pd.Series:
-    return plain_spelling(pd.Series([*map(str, names)], dtype=str)).str.removesuffix(".0")
+def _plain(name: Any) -> str:
+    """A column of whole numbers turns to floats when it has a gap, so 7.0 is spelt like 7."""
+    return plain_level(name).removesuffix(".0")
 
 
 class Groups(NamedTuple):
@@ -55,15 +56,14 @@ class Groups(NamedTuple):
         column = str(self.names.name)
         codes, names = _factorise(table, column)
         places = self.names.get_indexer(names)
-        alike = np.flatnonzero((places < 0) & _plain(names).isin(_plain(self.names)))
-        if len(alike):
-            name = names[alike[:1]]
-            known = self.names[(_plain(self.names) == _plain(name)[0]).to_numpy()]
-            raise ValueError(
-                f"{describe_cell(table, int(np.argmax(codes == alike[0])), column)} holds "
-                f"{name.tolist()[0]!a}, but the fit has the group {known.tolist()[0]!a}. Write "
-                "them alike"
-            )
+        new = np.flatnonzero(places < 0)
+        known = {_plain(x): x for x in self.names.tolist()[::-1]} if len(new) else {}
+        for code, name in zip(new, names[new].tolist(), strict=True):
+            if _plain(name) in known:
+                raise ValueError(
+                    f"{describe_cell(table, int(np.argmax(codes == code)), column)} holds "
+                    f"{name!a}, but the fit has the group {known[_plain(name)]!a}. Write them alike"
+                )
         return np.where(places < 0, len(self.names), places).astype(np.int32)[codes]
 
 

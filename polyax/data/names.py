@@ -1,25 +1,21 @@
 """Columns found by name, whatever their letter case and spacing."""
 
 import copy
-import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
+from polyax.data.cells import plain_name
 from polyax.data.count_table import CountTable
-
-
-def _plain(name: Any) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def respelt(names: Iterable, wanted: Iterable) -> dict[Any, Any]:
     """Give the renaming that makes each wanted name appear, where one is spelt another way."""
     names, wanted = list(names), set(wanted)
-    lacking, found = {_plain(x): x for x in wanted - set(names)}, dict[Any, Any]()
+    lacking, found = {plain_name(x): x for x in wanted - set(names)}, dict[Any, Any]()
     for name in names if lacking else ():
-        if name not in wanted and (target := lacking.get(_plain(name))) is not None:
+        if name not in wanted and (target := lacking.get(plain_name(name))) is not None:
             if target in found:
                 raise ValueError(f"{target!r} could mean {found[target]!r} or {name!r}. Rename one")
             found[target] = name
