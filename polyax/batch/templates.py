@@ -15,6 +15,7 @@ from polyax.batch import sources
 from polyax.batch.config import FIT_KEYS
 from polyax.models import NaiveBayes, to_spec
 from polyax.models.topics import TopicModel
+from polyax.priors.record import headline
 from polyax.priors.spec import check_names
 from polyax.registry import REGISTRY
 
@@ -43,10 +44,6 @@ name = "{name}"
 # "fit.seed" = [0, 1, 2]"""
 
 
-def _plain(text: str) -> str:
-    return " ".join(text.replace("`", "").split())
-
-
 def _descriptions(documented: Iterable[Any]) -> dict[str, str]:
     """Collect the parameters of some docstrings. The first to describe a name wins."""
     found: dict[str, str] = {}
@@ -56,12 +53,8 @@ def _descriptions(documented: Iterable[Any]) -> dict[str, str]:
         text = re.sub(r"(?s)(Parameters\n-+\n.*?)\n\n.*", r"\1", text)
         for entry in docstring_parser.parse(text, docstring_parser.Style.NUMPYDOC).params:
             for name in entry.arg_name.split(", "):
-                found.setdefault(name, _plain(entry.description or ""))
+                found.setdefault(name, " ".join((entry.description or "").replace("`", "").split()))
     return found
-
-
-def _headline(cls: type) -> str:
-    return _plain(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0])
 
 
 def _toml(value: Any) -> str:
@@ -89,7 +82,7 @@ def _entries(defaults: dict[str, Any], descriptions: dict[str, str]) -> Iterator
 def list_models() -> str:
     lines = [
         textwrap.fill(
-            _headline(cls), 100, initial_indent=f"{cls.__name__:28}", subsequent_indent=" " * 28
+            headline(cls), 100, initial_indent=f"{cls.__name__:28}", subsequent_indent=" " * 28
         )
         for cls in REGISTRY
     ]
@@ -113,7 +106,7 @@ def template(name: str) -> str:
     of_texts = issubclass(cls, TopicModel | NaiveBayes)
     readers = (f"For kind = {_toml(x)}: {', '.join(sources.keys(x))}." for x in sources.READERS)
     return _TEMPLATE.format(
-        headline="\n".join(_comment(_headline(cls))),
+        headline="\n".join(_comment(headline(cls))),
         name=cls.__name__,
         model="\n".join(_entries(model, _descriptions(cls.__mro__))),
         file='path = "documents.csv"\ntext = "text"' if of_texts else 'path = "data.csv"',

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from polyax.data.bookkeeping import check_no_named_totals
 from polyax.data.cells import describe_cell
-from polyax.data.tables import is_anndata, numeric_columns, with_row_names
+from polyax.data.tables import anndata_frame, is_anndata, numeric_columns, with_row_names
 
 MAX_NUMBERS = 2_000_000_000
 
@@ -59,7 +59,7 @@ def as_number_table(
         return data
     if is_anndata(data):
         columns = list(data.var_names) if columns is None else columns
-        data = pd.concat([data.to_df(), data.obs], axis=1)
+        data = anndata_frame(data)
     if isinstance(data, pd.Series):
         data = data.to_frame()
     if not isinstance(data, pd.DataFrame):

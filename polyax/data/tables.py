@@ -15,6 +15,11 @@ def is_anndata(data: Any) -> bool:
     return all(hasattr(type(data), name) for name in ("X", "obs", "var_names"))
 
 
+def anndata_frame(data: Any) -> pd.DataFrame:
+    """Give AnnData's variables and, beside them, its ``obs``."""
+    return pd.concat([data.to_df(), data.obs], axis=1)
+
+
 def column_names(columns: Any) -> tuple | None:
     """Give a model's choice of columns in a form that can be hashed and saved."""
     return None if columns is None else tuple(np.atleast_1d(np.asarray(columns, object)).tolist())

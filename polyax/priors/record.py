@@ -1,5 +1,6 @@
 """The base of models and component families."""
 
+import inspect
 from abc import ABC
 from dataclasses import field, fields
 from functools import partial
@@ -72,3 +73,9 @@ def describe(spec: Any) -> str:
     if isinstance(spec, list) and (len(spec) > 6 or any(isinstance(x, list) for x in spec)):
         return f"[{len(spec)} entries]"
     return repr(spec)
+
+
+def headline(cls: type) -> str:
+    """Give the first paragraph of a class's docstring, as one line of plain text."""
+    first = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0]
+    return " ".join(first.replace("`", "").split())
