@@ -18,7 +18,6 @@ import numpy as np
 from polyax import api
 from polyax.batch import sources
 from polyax.batch.config import Job
-from polyax.data.digest import digest
 from polyax.data.holdout import hold_out
 from polyax.inference import shards
 from polyax.results import ConvergenceWarning, Fit, storage
@@ -165,7 +164,11 @@ def _complete(
 
 
 def run_job(
-    job: Job, read: Callable[[], Any], folder: Path, overwrite: bool, say: Callable[[str], None]
+    job: Job,
+    load: Callable[[], sources.Source],
+    folder: Path,
+    overwrite: bool,
+    say: Callable[[str], None],
 ) -> Fit | None:
     """Bring a folder up to date with its job, and give the fit, or None if it already was."""
     leader, identity = jax.process_index() == 0, dict[str, Any](config=essentials(job))
@@ -181,7 +184,7 @@ def run_job(
 
         try:
             job.model()
-            identity["data_hash"] = digest(data := read())
+            data, identity["data_hash"] = load()
             recorded = not overwrite and (identity | {"status": "done"}).items() <= old.items()
             if _as_leader_says(identity, recorded and _made_from(folder) == identity):
                 return None
@@ -195,7 +198,7 @@ def run_job(
 
 def run_alone(job: Job, folder: Path, overwrite: bool) -> None:
     """Run a job that is not part of a sweep, and print what it found."""
-    fit = run_job(job, lambda: sources.read(job.config["data"], job.base), folder, overwrite, print)
+    fit = run_job(job, lambda: sources.load(job.config["data"], job.base), folder, overwrite, print)
     if jax.process_index():
         return
     record = read_record(folder)

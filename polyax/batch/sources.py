@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from polyax import data as readers
+from polyax.data.digest import digest
 from polyax.data.files import suffix_of
 from polyax.data.table_files import TABLE_SUFFIXES
 from polyax.priors.spec import check_names
@@ -65,3 +66,15 @@ def read(table: dict[str, Any], base: Path) -> Any:
     kind = table.get("kind") or _kind(files["path"], arguments)
     check_names(arguments, keys(kind), f"key in [data], for the kind {kind!r}:")
     return READERS[kind](files["path"], **arguments)
+
+
+class Source(NamedTuple):
+    """Data with their hash, which the jobs of a sweep share."""
+
+    data: Any
+    data_hash: str
+
+
+def load(table: dict[str, Any], base: Path) -> Source:
+    data = read(table, base)
+    return Source(data, digest(data))

@@ -16,7 +16,6 @@ import pandas as pd
 
 from polyax.batch import jobs, sources
 from polyax.batch.config import Job, as_text
-from polyax.data.digest import digest
 from polyax.results.checkpoints import InUseError
 from polyax.results.export import write_csv
 
@@ -54,9 +53,10 @@ def run_sweep(every: Sequence[Job], chosen: Sequence[int], out: Path, overwrite:
     out.mkdir(parents=True, exist_ok=True)
 
     @lru_cache(maxsize=1)
-    def read(table: str) -> Any:
-        hashes[table] = digest(data := sources.read(json.loads(table), every[0].base))
-        return data
+    def load(table: str) -> sources.Source:
+        source = sources.load(json.loads(table), every[0].base)
+        hashes[table] = source.data_hash
+        return source
 
     def say(number: int, text: str) -> None:
         if leader:
@@ -69,9 +69,9 @@ def run_sweep(every: Sequence[Job], chosen: Sequence[int], out: Path, overwrite:
     summarised = -math.inf
     for number in chosen:
         job, tell = every[number], partial(say, number)
-        data = partial(read, json.dumps(job.config["data"]))
+        source = partial(load, json.dumps(job.config["data"]))
         try:
-            fit = jobs.run_job(job, data, out / job.name, overwrite, tell)
+            fit = jobs.run_job(job, source, out / job.name, overwrite, tell)
             tell("finished before" if fit is None else "done")
         except Exception as error:
             if jax.process_count() > 1:

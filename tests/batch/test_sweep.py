@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import polyax as px
-from polyax.batch import jobs
+from polyax.batch import jobs, sources
 from polyax.batch.config import read_jobs
 from polyax.batch.sweep import run_sweep
 from polyax.results.checkpoints import holding
@@ -95,6 +95,14 @@ def test_more_samples_extend_a_finished_job_to_the_draws_of_a_longer_one(run, fo
     assert extended.posterior.identical(px.load(folder / "fit.nc").posterior)
 
 
+def test_jobs_on_the_same_data_hash_them_once(run, monkeypatch):
+    hashed = []
+    monkeypatch.setattr(sources, "digest", lambda data: hashed.append(data) or "a hash")
+    monkeypatch.setattr(jobs, "_complete", lambda *arguments: None)
+    summary = run("data.path=a.csv", "sweep.fit.seed=[0, 1, 2]", chosen=range(3))
+    assert (summary["status"].tolist(), len(hashed)) == (["unfinished"] * 3, 1)
+
+
 def test_files_that_a_job_did_not_make_are_left_alone(run, folder):
     (folder / "tables").mkdir(parents=True)
     (folder / "tables/mine.csv").write_text("mine")
@@ -118,15 +126,13 @@ def test_a_full_disk_loses_neither_the_old_fit_nor_the_new_draws(room, run, fold
     run("fit.seed=1")
     expected = px.load(folder / "fit.nc")
     run(overwrite=True)
-    old, [job, *_] = (
-        (folder / "fit.nc").read_bytes(),
-        read_jobs(tmp_path / "job.toml", ["fit.seed=1"]),
-    )
-    data = px.data.read_table(tmp_path / "a.csv")
+    old = (folder / "fit.nc").read_bytes()
+    job = read_jobs(tmp_path / "job.toml", ["fit.seed=1"])[0]
+    source = sources.load(job.config["data"], job.base)
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         with pytest.raises(OSError, match=r"cannot write .*fit\.nc"), full_disk(room):
-            jobs.run_job(job, lambda: data, folder, False, lambda text: None)
+            jobs.run_job(job, lambda: source, folder, False, lambda text: None)
     assert (folder / "fit.nc").read_bytes() == old
     assert bool(warned) != any(folder.glob("checkpoints/*/*/*.npz"))
     assert run("fit.seed=1")["status"][0] == "done"
