@@ -2,7 +2,9 @@
 
 import io
 import re
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -50,37 +52,53 @@ def _numbers(line: str, number: int, expected: str, size: int) -> list[float]:
     raise _bad_line(line, number, expected)
 
 
-def _read_triples(lines: list[str], header_lines: int, header: str) -> _Entries:
-    """Read three sizes and then ``document word count`` lines, as UCI and Matrix Market have."""
-    numbers = [n for n, line in enumerate(lines, 1) if line.strip() and line[0] != "%"]
-    head, body = numbers[:header_lines], numbers[header_lines:]
-    sizes = [x for n in head for x in _numbers(lines[n - 1], n, header, 3 // header_lines)]
+def _filled_lines(text: str, skip: int = 0) -> Iterator[tuple[int, str]]:
+    """Give the lines that are neither blank nor comments, with their numbers."""
+    lines = enumerate((x[0] for x in re.finditer(r"(?m)^.*", text)), 1)
+    return islice(((n, line) for n, line in lines if line.strip() and line[0] != "%"), skip, None)
+
+
+def _read_triples(text: str, header_lines: int, header: str) -> _Entries:
+    """Read three sizes and then ``document word count`` lines, as UCI and Matrix Market have.
+
+    NumPy reads the entries. They are gone through line by line only to name a fault.
+    """
+    head = list(islice(_filled_lines(text), header_lines))
+    sizes = [x for n, line in head for x in _numbers(line, n, header, 3 // header_lines)]
     if len(sizes) != 3 or not all(x.is_integer() and x >= 0 for x in sizes):
         raise ValueError(f"the file should start with {header}")
     check_size(*sizes)
     num_documents, num_words, num_entries = map(int, sizes)
+    table = np.empty((0, 3))
     try:
-        rows = [lines[n - 1] for n in body]
-        table = np.loadtxt(rows, ndmin=2, comments=None) if rows else np.empty((0, 3))
-        table = table.reshape(len(rows), 3)
+        if any(_filled_lines(text, header_lines)):
+            # NumPy's own comments could also start within a line.
+            file = io.BytesIO(re.sub(r"\n%.*", "\n", text).encode())
+            table = np.loadtxt(file, skiprows=head[-1][0], ndmin=2, comments=None, encoding="utf-8")
+            table = table.reshape(len(table), 3)
     except ValueError:
-        for n in body:
-            _numbers(lines[n - 1], n, "'document word count'", 3)
+        for n, line in _filled_lines(text, header_lines):
+            _numbers(line, n, "'document word count'", 3)
         raise
     if len(table) != num_entries:
         raise ValueError(
             f"the header promises {num_entries:,} entries, but the file has {len(table):,}"
         )
-    return _Entries(table - [1, 1, 0], num_documents, num_words, body.__getitem__)
+
+    def line_number(entry: int) -> int:
+        return next(_filled_lines(text, header_lines + entry))[0]
+
+    table[:, :2] -= 1
+    return _Entries(table, num_documents, num_words, line_number)
 
 
-def _read_uci(lines: list[str]) -> _Entries:
-    return _read_triples(lines, 3, "a UCI header: documents, words and entries, on a line each")
+def _read_uci(text: str) -> _Entries:
+    return _read_triples(text, 3, "a UCI header: documents, words and entries, on a line each")
 
 
-def _read_matrix_market(lines: list[str]) -> _Entries:
+def _read_matrix_market(text: str) -> _Entries:
     # SciPy's reader cuts 1.5 to 1 in an integer file, and cannot give a bad count's line.
-    banner = next((line for line in lines if line.strip()), "").lower().split()
+    banner = next(re.finditer(r"\S.*", text))[0].lower().split()
     if banner[1:3] != ["matrix", "coordinate"] or banner[3:] not in (
         ["integer", "general"],
         ["unsigned-integer", "general"],
@@ -90,13 +108,14 @@ def _read_matrix_market(lines: list[str]) -> _Entries:
             "the first line should be '%%MatrixMarket matrix coordinate integer general', or the "
             "same with 'real'. For other kinds, pass scipy.io.mmread(path) to polyax.data.Corpus"
         )
-    return _read_triples(lines, 1, "the numbers of rows, columns and entries")
+    return _read_triples(text, 1, "the numbers of rows, columns and entries")
 
 
-def _read_ldac(lines: list[str]) -> _Entries:
+def _read_ldac(text: str) -> _Entries:
     expected = "'n id:count id:count ...' with n pairs, or '0' for an empty document"
+    lines = text.split("\n")
     filled = [n for n, line in enumerate(lines, 1) if line.strip()]
-    values, sizes = [], []
+    values, sizes = array("d"), []
     for n in range(filled[0], filled[-1] + 1):
         line = lines[n - 1]
         pairs = line.count(":")
@@ -108,7 +127,7 @@ def _read_ldac(lines: list[str]) -> _Entries:
                 f"line {n} promises {fields[0]:g} words, but has {pairs}. If the "
                 "first number is a label, give format='svmlight'"
             )
-        values += fields[1:]
+        values.fromlist(fields[1:])
         sizes.append(pairs)
     documents = np.repeat(np.arange(len(sizes)), sizes)
     table = np.column_stack([documents, np.reshape(values, (-1, 2))])
@@ -231,7 +250,7 @@ def read_corpus(
             if "label" not in corpus.metadata:
                 corpus.metadata = corpus.metadata.assign(label=labels)
             return corpus
-        counts = _to_matrix(_READERS[format](text.split("\n")), num_words)
+        counts = _to_matrix(_READERS[format](text), num_words)
         if format == "mtx" and counts.shape[0] == num_words != counts.shape[1]:
             counts = counts.T
         return Corpus(counts, words, metadata)

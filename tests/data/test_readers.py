@@ -59,6 +59,9 @@ def test_scipys_files_are_read_and_turned_to_suit_the_vocabulary(tmp_path, dtype
     ("text", "message"),
     [
         ("2\n3\n2\n1 1 2\n\n2 2 -1\n", "line 6 is negative"),
+        ("2\n3\n2\n1 1 2\n% a note\n \n2 2 -1\n", "line 7 is negative"),
+        ("2\n3\n1\n1 1 2 % a note\n", "line 4 should be"),
+        ("2\n3\n1\n% a note\n", "promises 1 entries, but the file has 0"),
         ("2\n3\n1\n1 1 nan\n", "line 4 is missing"),
         ("2\n3\n2\n1 1 2\n2 2\n", "line 5 should be 'document word count'"),
         ("2\n3\n2\n1 1 2\n", "promises 2 entries, but the file has 1"),
