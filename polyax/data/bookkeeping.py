@@ -81,9 +81,10 @@ def check_last_row(table: pd.DataFrame) -> None:
 
 def check_no_covariates(table: pd.DataFrame, names: Iterable) -> None:
     """Refuse answers of true or false, and a column such as ``age`` that is never 0, as counts."""
+    has_numbers = len(table.iloc[:0].select_dtypes("number").columns) > 0
     for name in names:
         usual = re.fullmatch(BESIDE_COUNTS, str(name)) and (table[name] > 0).all()
-        if usual or (table[name].dtype.kind == "b" and len(table.select_dtypes("number").columns)):
+        if usual or (table[name].dtype.kind == "b" and has_numbers):
             raise ValueError(
                 f"column {name!r} looks like a covariate. Drop it, or name the columns of counts"
             )

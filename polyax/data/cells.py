@@ -27,11 +27,12 @@ def check_not_mistyped(table: pd.DataFrame, names: Iterable) -> None:
         if not pd.api.types.is_string_dtype(column.dtype):
             continue
         text = column.astype(str)
-        numbers = pd.to_numeric(
-            text.str.replace(r"(?<=\d)[,\s'](?=\d)", "", regex=True), errors="coerce"
-        )
-        dashes = text.str.fullmatch(r"(?i)[-–—.?]+|n\.?d\.?").sum() * numbers.notna().any()
-        if numbers.notna().sum() + dashes > column.notna().sum() / 2:
+        times = text.value_counts()
+        distinct = pd.Series(times.index, dtype=text.dtype)
+        digits = distinct.str.replace(r"(?<=\d)[,\s'](?=\d)", "", regex=True)
+        numbers = pd.to_numeric(digits, errors="coerce").notna().to_numpy()
+        dashes = distinct.str.fullmatch(r"(?i)[-–—.?]+|n\.?d\.?").to_numpy(bool)
+        if numbers.any() and times[numbers | dashes].sum() > column.notna().sum() / 2:
             odd = pd.to_numeric(text, errors="coerce").isna() & column.notna()
             row = int(np.argmax(odd if odd.any() else text.str.contains(".", regex=False)))
             raise ValueError(

@@ -44,11 +44,13 @@ def _named_rows(table: pd.DataFrame, shared: Collection = ()) -> pd.DataFrame:
         and (table[first].diff()[1:] == 1).all()
     ):
         table = table.drop(columns=first)  # R's and pandas' row numbers.
-    labelled = [
-        x for x in table.columns if is_id_name(x) or re.fullmatch(_CATEGORY, x) or x in shared
-    ]
     candidates = [
-        x for x in table if x in labelled or (x == table.columns[0] and not is_numeric(table[x]))
+        x
+        for i, x in enumerate(table.columns)
+        if is_id_name(x)
+        or re.fullmatch(_CATEGORY, x)
+        or x in shared
+        or (i == 0 and not is_numeric(table[x]))
     ]
     for name in (x for x in candidates if table[x].is_unique and table[x].notna().all()):
         index = _texts(table[name]).rename(None if name.startswith("Unnamed: ") else name)
@@ -130,11 +132,12 @@ def _beside_counts(table: pd.DataFrame) -> list[str]:
     """List the numbers that are not counts: ids, answers, the likes of age, and a few fractions."""
     numbers = table.select_dtypes(["number", "bool"])
     fractions = (numbers.astype(float) % 1 > 0).sum() > max(1, len(table) / 10)
+    few = 2 * fractions.sum() < len(fractions)
     return [
         name
-        for name in numbers.columns
-        if (fractions[name] and 2 * fractions.sum() < len(fractions))
-        or numbers[name].dtype.kind == "b"
+        for name, dtype, fractional in zip(numbers.columns, numbers.dtypes, fractions, strict=True)
+        if (fractional and few)
+        or dtype.kind == "b"
         or is_id_name(name)
         or re.fullmatch(BESIDE_COUNTS, name)
     ]

@@ -12,7 +12,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from polyax.data import layout
 from polyax.data.files import MAX_BYTES, check_file_size, read_text, suffix_of
@@ -51,6 +53,19 @@ def _check_quotes(path: Path, separator: str, encoding: str) -> None:
             ) from None
 
 
+def _blank_rows(cells: pd.DataFrame) -> Bool[np.ndarray, " row"]:
+    """Find the rows that hold only spaces. The first column rules out most."""
+    blank = cells.iloc[:, 0].str.strip().eq("").to_numpy(bool, copy=True)
+    blank[blank] = cells[blank].map(str.strip).eq("").all(axis=1)
+    return blank
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.StringDtype):
+        return column.str.strip()
+    return column.map(lambda x: x.strip() if isinstance(x, str) else x)
+
+
 def _read_with_header(read: Any, rows: layout.Grid, first: int) -> pd.DataFrame:
     if first >= len(rows):
         raise ValueError(f"header is row {first + 1}, but there are only {len(rows)}")
@@ -82,9 +97,7 @@ def _read_with_header(read: Any, rows: layout.Grid, first: int) -> pd.DataFrame:
             )
     if table.isna().all(axis=1).any():
         # A row of NA is missing data, which a model must refuse, and not a blank row.
-        cells = read(dtype=str, na_values=[]).fillna("")
-        filled = cells.map(str.strip).ne("").any(axis=1).to_numpy()
-        table = table[filled]
+        table = table[~_blank_rows(read(dtype=str, na_values=[]).fillna(""))]
         whole = [name for name in table.select_dtypes(float) if (table[name] % 1 == 0).all()]
         table = table.astype({x: int for x in whole if table[x].abs().max() < 2**53})
     table = table.rename(columns=lambda name: str(name).strip()).reset_index(drop=True)
@@ -97,7 +110,7 @@ def _read_with_header(read: Any, rows: layout.Grid, first: int) -> pd.DataFrame:
         )
     table = table.loc[:, ~empty].copy()
     for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
-        table[name] = table[name].map(lambda x: x.strip() if isinstance(x, str) else x)
+        table[name] = _stripped(table[name])
     return table.astype({name: "category" for name in codes if name in table})
 
 
@@ -121,14 +134,14 @@ def _read_delimited(
     read = partial(pd.read_csv, path, decimal=decimal, **options)  # type: ignore[call-overload]
     table = _read_with_header(read, rows, first)
     cells = {
-        x: table[x].dropna().astype(str).astype(object)
+        x: table[x].dropna().astype(str)
         for x in table.select_dtypes(exclude=["number", "bool", "category"])
     }
-    if any("\n" in x for texts in cells.values() for x in texts):
+    if any(texts.str.contains("\n", regex=False).any() for texts in cells.values()):
         _check_quotes(path, separator, encoding)
     for name, texts in cells.items():
         if all(re.fullmatch(layout.NUMBER[decimal], x) and re.search(r"\d", x) for x in texts):
-            digits = texts.str.replace(rf"[^\deE+\-{decimal}]", "", regex=True)
+            digits = texts.astype(object).str.replace(rf"[^\deE+\-{decimal}]", "", regex=True)
             table[name] = pd.to_numeric(digits.str.replace(decimal, "."), errors="coerce")
     return table
 
