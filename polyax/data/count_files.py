@@ -9,19 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polyax.data.bookkeeping import BESIDE_COUNTS, TOTAL, is_id_name
+from polyax.data.cells import check_complete, check_not_mistyped, check_spelling
 from polyax.data.count_table import CountTable, as_count_table
 from polyax.data.names import respelt, with_names
 from polyax.data.number_table import as_number_table
 from polyax.data.table_files import read_table
-from polyax.data.tables import (
-    BESIDE_COUNTS,
-    TOTAL,
-    check_complete,
-    check_not_mistyped,
-    check_spelling,
-    is_id_name,
-    is_numeric,
-)
+from polyax.data.tables import is_numeric
 from polyax.priors.spec import check_names
 
 # A column with such a name, or with such entries, lists what was counted, and not where.
@@ -50,11 +44,13 @@ def _named_rows(table: pd.DataFrame, shared: Collection = ()) -> pd.DataFrame:
         and (table[first].diff()[1:] == 1).all()
     ):
         table = table.drop(columns=first)  # R's and pandas' row numbers.
-    labelled = [
-        x for x in table.columns if is_id_name(x) or re.fullmatch(_CATEGORY, x) or x in shared
-    ]
     candidates = [
-        x for x in table if x in labelled or (x == table.columns[0] and not is_numeric(table[x]))
+        x
+        for i, x in enumerate(table.columns)
+        if is_id_name(x)
+        or re.fullmatch(_CATEGORY, x)
+        or x in shared
+        or (i == 0 and not is_numeric(table[x]))
     ]
     for name in (x for x in candidates if table[x].is_unique and table[x].notna().all()):
         index = _texts(table[name]).rename(None if name.startswith("Unnamed: ") else name)
@@ -81,8 +77,8 @@ def _matched(covariates: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
     if samples.dtype.kind == "i":
         if _named_rows(covariates).index.dtype.kind != "i":
             raise ValueError(
-                "the covariates name their samples, and the counts do not. Call that column "
-                "'sample'"
+                "the covariates name their samples, and the counts do not. "
+                "Call that column 'sample'"
             )
         if len(covariates) != len(samples):
             raise ValueError(
@@ -117,11 +113,9 @@ def _from_long(table: pd.DataFrame, names: Sequence[str]) -> CountTable:
     check_names(names, table.columns, "column")
     check_complete(table, names)
     check_spelling(table, names[:2])
-    for name in (
-        x for column in names[:2] for x in table[column].unique() if re.fullmatch(TOTAL, str(x))
-    ):
-        if len(table[names[1]].unique()) < 1000:  # Among the words of texts it is only a word.
-            raise ValueError(f"{name!r} looks like the total of other rows. Drop those rows")
+    totals = [x for name in names[:2] for x in table[name].unique() if re.fullmatch(TOTAL, str(x))]
+    if totals and table[names[1]].nunique() < 1000:  # Among the words of texts it is only a word.
+        raise ValueError(f"{totals[0]!r} looks like the total of other rows. Drop those rows")
     values = as_number_table(table, names[2:])
     values.require_counts()
     if len(twice := np.flatnonzero(table.duplicated(list(names[:2])))):
@@ -138,11 +132,12 @@ def _beside_counts(table: pd.DataFrame) -> list[str]:
     """List the numbers that are not counts: ids, answers, the likes of age, and a few fractions."""
     numbers = table.select_dtypes(["number", "bool"])
     fractions = (numbers.astype(float) % 1 > 0).sum() > max(1, len(table) / 10)
+    few = 2 * fractions.sum() < len(fractions)
     return [
         name
-        for name in numbers.columns
-        if (fractions[name] and 2 * fractions.sum() < len(fractions))
-        or numbers[name].dtype.kind == "b"
+        for name, dtype, fractional in zip(numbers.columns, numbers.dtypes, fractions, strict=True)
+        if (fractional and few)
+        or dtype.kind == "b"
         or is_id_name(name)
         or re.fullmatch(BESIDE_COUNTS, name)
     ]
