@@ -46,7 +46,9 @@ def counts(scale: int) -> pd.DataFrame:
     """70 rows of 17 overdispersed counts for each unit of scale, in two arms."""
     rng, rows = np.random.default_rng(8), 70 * scale
     arm = np.arange(rows) % 2
-    concentration = np.geomspace(9, 0.2, 17) * np.where(arm[:, None] & (np.arange(17) % 4 == 1), 4, 1)
+    concentration = np.geomspace(9, 0.2, 17) * np.where(
+        arm[:, None] & (np.arange(17) % 4 == 1), 4, 1
+    )
     values = [rng.multinomial(rng.integers(50, 3000), rng.dirichlet(a)) for a in concentration]
     table = pd.DataFrame(values, columns=[f"k{k}" for k in range(17)])
     return table.assign(arm=np.array(["control", "treated"])[arm])

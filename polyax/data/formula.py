@@ -21,6 +21,8 @@ TRANSFORMS = (
     *("np.exp", "np.log", "np.log10", "np.log1p", "np.log2", "np.sqrt", "poly", "scale"),
 )
 MAX_TERMS, MAX_NUMBERS = 2000, 500_000_000
+# These learn from the fitted rows what they do to others.
+_LEARNING = "bs", "center", "poly", "scale"
 # The column that C(...) treats as levels.
 _CODED = r"\bC\(\s*`?([^`,)]*)"
 _PLAIN = (ast.Name, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.keyword)
@@ -41,6 +43,16 @@ def _columns_in(node: ast.AST, formula: str) -> set[str]:
         )
     own = {node.id} if isinstance(node, ast.Name) else set()
     return own.union(*(_columns_in(child, formula) for child in children))
+
+
+def _check_no_clash(formula: str, columns: set[str], inside: set[str], called: set[str]) -> None:
+    """formulaic looks up columns, transforms and its own stand-ins for quoted names in one place."""
+    stand_ins = [re.sub(r"\W", "_", name) for name in inside if not name.isidentifier()]
+    repeated = {name for name in stand_ins if stand_ins.count(name) > 1}
+    if clashes := sorted(columns & {"Intercept", *called, *stand_ins} | repeated):
+        raise ValueError(
+            f"in {formula!r}, the name {clashes[0]!r} would stand for two things. Rename the column"
+        )
 
 
 class Formula(NamedTuple):
@@ -73,7 +85,7 @@ def parse(formula: str) -> Formula:
         raise ValueError(f"the formula {formula!r} needs its intercept: remove '0 +' or '- 1'")
     if any(len(t.factors) > 1 or t.factors[0].eval_method.value != "lookup" for t in left):
         raise ValueError(f"the left side of {formula!r} must be column names joined by '+'")
-    bare, inside = set(), set()
+    bare, inside, called = set(), set(), set()
     for factor in (factor for term in right for factor in term.factors):
         if factor.eval_method.value == "lookup":
             bare.add(factor.expr)
@@ -83,8 +95,17 @@ def parse(formula: str) -> Formula:
             code = re.sub("`[^`]*`", lambda _: next(names), factor.expr)  # noqa: B023
             if quoted and re.search(r"""['"#]""", code.partition(list(quoted)[-1])[0]):
                 raise ValueError(f"in {formula!r}, put names in backticks before any quoted text")
-            used = _columns_in(ast.parse(code, mode="eval").body, formula)
-            inside |= {quoted.get(name, name) for name in used}
+            tree = ast.parse(code, mode="eval").body
+            inside |= {quoted.get(name, name) for name in _columns_in(tree, formula)}
+            calls = [x for x in ast.walk(tree) if isinstance(x, ast.Call)]
+            called |= {ast.unparse(x.func) for x in calls}
+            learning = [ast.unparse(x) for x in calls if ast.unparse(x.func) in _LEARNING]
+            if len(set(learning)) < len(learning):
+                raise ValueError(
+                    f"{factor.expr!r} repeats a transform, and formulaic would remember only one "
+                    "for new rows. Use it once, as in 'I(center(x)**2)'"
+                )
+    _check_no_clash(formula, bare | inside, inside, called)
     responses = tuple(term.factors[0].expr for term in left)
     return Formula(responses, right, frozenset(bare | inside), frozenset(bare))
 
@@ -96,7 +117,7 @@ def _plain(column: pd.Series, coded: bool) -> Any:
     column = as_stored(column)
     if column.dtype == "category":
         return column.cat.remove_unused_categories().array
-    if column.dtype.kind in "iuf":
+    if column.dtype.kind in "iuf" or (column.dtype.kind == "b" and not coded):
         return column.to_numpy(float if column.dtype.kind == "f" or not coded else np.int64)
     return column.to_numpy(bool if column.dtype.kind == "b" else object)
 
@@ -164,21 +185,21 @@ class Design:
         used = pd.DataFrame(
             {name: _plain(table[name], name in coded) for name in sorted(covariates)}, table.index
         )
-        self._check_levels(used, coded)
+        self._match_levels(used, coded)
         used = used.reset_index(drop=True)
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("error", errors.DataMismatchWarning)
                 matrix = self._spec.get_model_matrix(used, na_action="ignore")
         except (errors.FormulaicError, errors.DataMismatchWarning) as error:
-            raise ValueError(
-                f"cannot apply {self.formula!r}: {str(error).split('. ')[0]}"
-            ) from None
+            cause = f": {error.__cause__}" if error.__cause__ else ""
+            reason = str(error).split(". ")[0] + cause
+            raise ValueError(f"cannot apply {self.formula!r}: {reason}") from None
         check_complete(pd.DataFrame(matrix).set_axis(table.index), matrix.columns)
         return matrix
 
-    def _check_levels(self, table: pd.DataFrame, coded: set[str]) -> None:
-        """Before any work, refuse too many levels in the fitted rows, and unseen ones in others."""
+    def _match_levels(self, table: pd.DataFrame, coded: set[str]) -> None:
+        """Refuse too many levels in the fitted rows. Give other rows those levels, and no more."""
 
         def column(expression: str) -> str:
             return [*re.findall(_CODED, expression), expression][0]
@@ -187,6 +208,9 @@ class Design:
             for expression, (_, state) in self._spec.encoder_state.items():
                 if "categories" in state and column(expression) in table:
                     check_unseen(table, column(expression), state["categories"])
+                if "categories" in state and expression in table:
+                    # formulaic would copy plain numbers into each level's column.
+                    table[expression] = pd.Categorical(table[expression], state["categories"])
             return
         sizes = {
             name: x.nunique() - 1 for name, x in table.items() if name in coded or not is_numeric(x)

@@ -38,9 +38,13 @@ def as_stored(column: pd.Series) -> pd.Series:
     """
     if isinstance(column.dtype, pd.IntervalDtype | pd.PeriodDtype):
         column = column.astype("category")
+    if isinstance(column.dtype, pd.ArrowDtype) and str(column.dtype).startswith("date"):
+        return column.astype("datetime64[s]")
     if column.dtype == "category":
         levels = column.cat.categories
-        plain = levels.dtype.kind in "biu" or (
+        if pd.api.types.infer_dtype(levels) == "boolean":
+            return column.astype("boolean" if column.hasnans else bool)
+        plain = levels.dtype.kind in "iu" or (
             levels.dtype.kind == "f" and (levels.to_numpy(float).round(10) == levels).all()
         )
         return column if plain else column.cat.rename_categories(str)

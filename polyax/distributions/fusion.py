@@ -28,8 +28,10 @@ def stored(arrays: Arrays) -> Arrays:
     def store(array: Array) -> Array:
         if array.size < 64:  # One more kernel to compile would cost more than it saves.
             return array
-        outside = np.full(2, array.size)
-        return jnp.ravel(array).at[outside].set(0, mode="drop").reshape(array.shape)
+        # Short rows vectorise best end to end, and long ones without the divisions that takes.
+        shaped = jnp.asarray(array) if array.shape[-1] >= 64 else jnp.ravel(array)
+        outside = tuple(np.full(2, length) for length in shaped.shape)
+        return shaped.at[outside].set(0, mode="drop").reshape(array.shape)
 
     return jax.tree.map(store, arrays) if jax.default_backend() == "cpu" else arrays
 

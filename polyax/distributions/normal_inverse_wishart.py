@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 from jax.scipy.special import multigammaln
 from jaxtyping import Array, ArrayLike, Float
 
 from polyax.distributions.gamma import draw_gamma
+from polyax.distributions.small_matrices import cholesky, solve_lower
 from polyax.distributions.special import product
 from polyax.distributions.uniform import Key, as_philox
 
@@ -71,8 +71,8 @@ class NormalInverseWishart(NamedTuple):
         diagonal = jnp.sqrt(2 * draw_gamma(diagonal_key, halves))
         normal = jax.random.normal(normal_key, (*shape, dim))
         bartlett = jnp.tril(normal, -1) + diagonal[..., None] * jnp.eye(dim)
-        root = jnp.broadcast_to(jnp.linalg.cholesky(scale), bartlett.shape)
-        factor = solve_triangular(bartlett, root.mT, lower=True, trans=1).mT
+        root = jnp.broadcast_to(cholesky(scale), bartlett.shape)
+        factor = solve_lower(bartlett, root.mT, transposed=True).mT
         # Bartlett's matrix left the diagonal of the normals unused.
         noise = jnp.diagonal(normal, axis1=-2, axis2=-1) / jnp.sqrt(mean_precision)[..., None]
         return loc + (factor * noise[..., None, :]).sum(axis=-1), factor

@@ -8,19 +8,39 @@ from jaxtyping import Array, Float
 
 Matrices = Float[Array, "*batch dim dim"]
 
-_LARGEST_UNROLLED = 4
+_LARGEST_UNROLLED, _LARGEST_LOOPED = 4, 16
+
+
+def _suits_a_loop(matrices: Matrices) -> bool:
+    size = matrices.shape[-1]
+    return size <= _LARGEST_LOOPED and matrices.ndim == 3 and len(matrices) >= 2 * size
 
 
 def cholesky(matrices: Matrices) -> Matrices:
     """Give the lower factors."""
     size, columns = matrices.shape[-1], []
     if size > _LARGEST_UNROLLED:
-        return jnp.linalg.cholesky(matrices)
+        return (
+            _cholesky_by_loop(matrices)
+            if _suits_a_loop(matrices)
+            else jnp.linalg.cholesky(matrices)
+        )
     for j in range(size):
         column = matrices[..., j] * lax.rsqrt(matrices[..., j, j, None]) * (np.arange(size) >= j)
         matrices = matrices - column[..., None] * column[..., None, :]
         columns.append(column)
     return jnp.stack(columns, axis=-1)
+
+
+def _cholesky_by_loop(matrices: Float[Array, "batch dim dim"]) -> Matrices:
+    """The batch goes last, where it makes vector code."""
+    places = np.arange(matrices.shape[-1])[:, None]
+
+    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
+        column = jnp.where(places >= j, rest[j] / jnp.sqrt(rest[j, j]), 0)
+        return rest - column * column[:, None], column
+
+    return lax.scan(eliminate, matrices.T, places[:, 0])[1].T
 
 
 def solve_lower(

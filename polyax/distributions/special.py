@@ -1,4 +1,7 @@
-"""Arithmetic that keeps its digits, above all in differences of log-gamma functions."""
+"""Arithmetic that keeps its digits, above all in differences of log-gamma functions.
+
+The long formulas are under `jax.jit` so that a sweep which uses one many times traces it once.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -32,6 +35,7 @@ class LogRatio(NamedTuple):
     deviance: Batch
 
 
+@jax.jit
 def log_ratio(u: Batch, m: Batch, gap: Batch) -> LogRatio:
     """Give log(m / u) and the deviance m − u − u log(m / u), for positive u and m = u + gap.
 
@@ -48,6 +52,16 @@ def log_ratio(u: Batch, m: Batch, gap: Batch) -> LogRatio:
     tail = v * (v * v) * evaluate([2 / (2 * i + 3) for i in range(info.nmant // 5 + 1)], v * v)
     log = j.astype(u.dtype) * float(np.log(2)) + (2 * v + tail)
     return LogRatio(log, jnp.where(j == 0, gap * v - u * tail, gap - u * log))
+
+
+@jax.custom_jvp
+def softplus(x: Batch) -> Batch:
+    """Give log(1 + eˣ), as vector code. XLA's own logarithm is scalar code in float64."""
+    small = jnp.exp(-jnp.abs(x))
+    return jnp.maximum(x, 0) + log_ratio(jnp.ones_like(x), 1 + small, small).log
+
+
+softplus.defjvps(lambda tangent, value, x: tangent / (1 + jnp.exp(-x)))
 
 
 @cache
@@ -82,6 +96,7 @@ class Stirling(NamedTuple):
     digamma_gap: Batch
 
 
+@jax.jit
 def stirling_from_one(z: Batch) -> Stirling:
     """Give the errors of Stirling's formulas, for z ≥ 1."""
     value, slope = _stirling_series(7 if z.dtype == jnp.float32 else 23)
@@ -92,6 +107,7 @@ def stirling_from_one(z: Batch) -> Stirling:
     )
 
 
+@jax.jit
 def stirling(z: Batch) -> Stirling:
     """Give the errors of Stirling's formulas for any z > 0, by Γ(z + 1) = z Γ(z)."""
     above, step = stirling_from_one(z + 1), log_ratio(z, z + 1, jnp.ones_like(z))
@@ -101,6 +117,7 @@ def stirling(z: Batch) -> Stirling:
     )
 
 
+@jax.jit
 def log_rising_ratio(a: Batch, b: Batch, e: Batch, x: Batch) -> Batch:
     """Give log[(b)_x / (a)_x] for b = a + e and x ≥ 1, with an error that shrinks with e."""
     s, t = a + x, b + x
@@ -134,6 +151,7 @@ def _log_beta_jvp(primals: tuple, tangents: tuple) -> tuple[Batch, Batch]:
     return log_beta(a, b), -digamma_step(a, b) / a * da - digamma_step(b, a) / b * db
 
 
+@jax.jit
 def log_rising(a: Batch, x: Batch) -> Batch:
     """Give log (a)_x = lnΓ(a + x) − lnΓ(a), for x that is 0 or at least 1."""
     y = jnp.maximum(x, 1)

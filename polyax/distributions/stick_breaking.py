@@ -12,7 +12,7 @@ from numpyro.distributions.transforms import Transform
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from polyax.distributions.gamma import draw_log_gamma
-from polyax.distributions.special import log_beta
+from polyax.distributions.special import log_beta, softplus
 from polyax.distributions.uniform import Key
 
 Weights = Float[Array, "... atom"]
@@ -34,6 +34,10 @@ class Sticks(NamedTuple):
     taken: PerStick
     left: PerStick
 
+    @classmethod
+    def from_log_odds(cls, odds: PerStick) -> "Sticks":
+        return cls(-softplus(-odds), -softplus(odds))
+
     @property
     def log_weights(self) -> Weights:
         return _extend(self.taken, 0, 1) + _extend(jnp.cumsum(self.left, axis=-1), 1, 0)
@@ -46,7 +50,7 @@ class Sticks(NamedTuple):
 def draw_sticks(key: Key, concentration1: PerStick, concentration0: PerStick) -> Sticks:
     """Draw v ~ Beta(concentration1, concentration0), in logs."""
     logs = draw_log_gamma(key, jnp.stack(jnp.broadcast_arrays(concentration1, concentration0)))
-    return Sticks(jax.nn.log_sigmoid(logs[0] - logs[1]), jax.nn.log_sigmoid(logs[1] - logs[0]))
+    return Sticks.from_log_odds(logs[0] - logs[1])
 
 
 def _remaining(weights: Weights) -> Weights:

@@ -40,6 +40,7 @@ def _random_bits() -> int:
     return min(32, jnp.finfo(jnp.result_type(float)).nmant)
 
 
+@jax.jit(static_argnums=1)
 def draw_uniform_pair(
     key: Key, shape: tuple[int, ...]
 ) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
@@ -58,7 +59,7 @@ def draw_uniform_pair(
 
 def draw_uniform(key: Key, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
     """Draw from the uniform distribution on the open interval (0, 1)."""
-    return draw_uniform_pair(key, shape)[0]
+    return draw_uniform_pair(key, tuple(shape))[0]
 
 
 @cache
@@ -73,6 +74,7 @@ def _quantile_polynomial(bits: int) -> Polynomial:
     return Chebyshev.interpolate(ratio, bits - 11, domain).convert(domain, Polynomial)
 
 
+@jax.jit
 def normal_quantile(u: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Give Φ⁻¹(u) for a uniform from this module, more cheaply than `jax.lax.erf_inv` does."""
     polynomial = _quantile_polynomial(_random_bits())
@@ -86,5 +88,5 @@ def draw_normal_and_uniform(
 ) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
     """Draw a standard normal array and an independent uniform one."""
     # As a complex number, both come out of one kernel and so of one hash.
-    pair = stored(lax.complex(*draw_uniform_pair(key, shape)))
+    pair = stored(lax.complex(*draw_uniform_pair(key, tuple(shape))))
     return stored(normal_quantile(pair.real)), pair.imag

@@ -1,21 +1,20 @@
 """Draws for `DPDistribution`: a chain for its concentration, and exact draws of P given that."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 from numpyro.distributions import Distribution
 
 from polyax.data import NumberTable
-from polyax.distributions import DiscreteMeasure, draw_dirichlet
-from polyax.distributions.stick_breaking import draw_sticks
-from polyax.distributions.uniform import Key, as_threefry
-from polyax.inference.blocks.slice_step import slice_positive
+from polyax.distributions.uniform import Key
+from polyax.inference.blocks.slice_step import learn_positive
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
 from polyax.inference.settings import Gibbs
 from polyax.models.dp_distribution import DPDistribution, log_evidence
-from polyax.priors.hyperparameters import is_learnt, starting_value, traced
+from polyax.priors.hyperparameters import starting_value, traced
 
 
 class Ties(NamedTuple):
@@ -34,32 +33,38 @@ def prepare(model: DPDistribution, table: NumberTable, settings: Gibbs) -> tuple
 
 def sweep(key: Key, state: State, ties: Ties, prior: Any, index: Index) -> State:
     """Update α with P integrated out."""
-    if not is_learnt(prior):
-        return state
-    alpha, now = state.concentration, log_evidence(state.concentration, *ties)
-    return State(
-        slice_positive(key, alpha, prior, lambda x: log_evidence(alpha * jnp.exp(x), *ties) - now)
-    )
+    return State(learn_positive(key, state.concentration, prior, lambda x: log_evidence(x, *ties)))
 
 
-def draw_measure(
-    key: Key,
-    alpha: Array,
+def draw_measures(
+    seed: int,
+    alphas: Float[np.ndarray, " draw"],
     base: Distribution,
-    values: Float[Array, " value"],
-    counts: Array,
+    seen: np.ndarray,
     truncation: int,
-) -> DiscreteMeasure:
-    """Draw P: Dirichlet(n_1, …, n_J, α) weights on the seen values and on a fresh DP(α, base)."""
-    keys = jax.random.split(key, 3)
-    shares = draw_dirichlet(keys[0], jnp.append(counts, alpha))
-    sticks = draw_sticks(keys[1], jnp.ones(truncation - 1), jnp.full(truncation - 1, alpha))
-    weights = jnp.r_[shares[:-1], shares[-1] * jnp.exp(sticks.log_weights)]
-    return DiscreteMeasure(
-        weights,
-        jnp.r_[values, base.sample(as_threefry(keys[2]), (truncation,))],
-        validate_args=False,
-    )
+) -> Iterator[tuple[Float[np.ndarray, "draw atom"], Float[np.ndarray, "draw atom"]]]:
+    """Draw P: Dirichlet(n_1, …, n_J, α) weights on the seen values and on a fresh DP(α, base).
+
+    It gives the weights and atoms of a few draws at a time. They need no chain, and NumPy makes
+    them sooner than XLA could compile.
+    """
+    values, counts = np.unique(seen, return_counts=True)
+    rng, step = np.random.default_rng(seed), max(1, 2**21 // (len(values) + truncation))
+    for alpha in np.array_split(alphas[:, None], range(step, len(alphas), step)):
+        shape = len(alpha), truncation
+        with np.errstate(divide="ignore"):
+            left = np.exp(-rng.standard_exponential(shape).cumsum(axis=1) / alpha)
+        sticks = -np.diff(left[:, :-1], prepend=1, append=0) * rng.standard_gamma(alpha)
+        weights = np.c_[rng.standard_gamma(counts, (len(alpha), len(counts))), sticks]
+        weights /= weights.sum(axis=1, keepdims=True)
+        with jax.enable_x64(True):
+            fresh = np.asarray(_sample(traced(base), rng.integers(2**31), shape))
+        yield weights, np.c_[np.broadcast_to(values, (len(alpha), len(values))), fresh]
+
+
+@jax.jit(static_argnums=2)
+def _sample(base: Distribution, seed: int, shape: tuple[int, int]) -> Array:
+    return base.sample(jax.random.key(seed), shape)
 
 
 def observe_sites(

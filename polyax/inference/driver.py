@@ -23,6 +23,7 @@ from polyax.inference.chain import (
 from polyax.inference.placement import Placement
 from polyax.inference.programs import Inputs, chain_seeds, programs
 from polyax.inference.sampler import Sampler, Schedule
+from polyax.priors.ordering import pinned
 
 # Calls are sized to take about this long: soon enough for the progress bar and for Ctrl-C.
 SECONDS_PER_CALL = 1.0
@@ -201,7 +202,7 @@ def run_chains(
 
     def inputs(members: range) -> Inputs:
         seeds, prior = where.put([(chain_seeds(seed, c), priors[c]) for c in members])
-        return Inputs(seeds, data, prior, schedule)
+        return pinned(Inputs(seeds, data, prior, schedule))
 
     def run(members: range) -> list[Chain]:
         team = _Team(stage, members, inputs(members))

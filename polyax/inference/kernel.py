@@ -83,7 +83,8 @@ class Kernel(MCMCKernel):
         else:
             old = _unpack(state.packed, jax.eval_shape(first, key))
             new = self.sampler.sweep(key, old, data, prior, index)
-        small = self.convert(self.sampler.observe(new, data, prior).small)
+        with jax.default_matmul_precision("highest"):
+            small = self.convert(self.sampler.observe(new, data, prior).small)
         z = {
             name: x.astype(self.output if x.dtype.kind == "f" else jnp.int32)
             for name, x in small.items()

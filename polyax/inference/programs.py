@@ -6,7 +6,7 @@ same shapes share a compilation, and the draws do not depend on how a run is cut
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +18,7 @@ from jaxtyping import UInt32
 from polyax.distributions.uniform import Key, philox_key
 from polyax.inference.placement import Placement
 from polyax.inference.sampler import Index, Sampler, Schedule, Variables, when
+from polyax.priors.ordering import unpinned
 
 _CPU_OPTIONS = {
     # Hoisting splits each inner loop's hash into dozens of kernels, and stores its first round.
@@ -115,8 +116,13 @@ def programs(sampler: Sampler, where: Placement) -> Programs:
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
 
     def jit(function: Callable[..., Any], chain_axes: tuple, *donated: int) -> Any:
-        function = where.wrap(partial(function, sampler), chain_axes)
-        return jax.jit(function, donate_argnums=donated, compiler_options=options)
+        def program(*arguments: Any) -> Any:
+            return function(sampler, *unpinned(arguments))
+
+        program.__name__ = function.__name__
+        return jax.jit(
+            where.wrap(program, chain_axes), donate_argnums=donated, compiler_options=options
+        )
 
     inputs = Inputs(0, None, 0, None)  # type: ignore[arg-type]
     return Programs(

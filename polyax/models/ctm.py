@@ -13,6 +13,7 @@ from polyax.data import Corpus
 from polyax.data.formula import Design, parse
 from polyax.distributions import NormalInverseWishart
 from polyax.distributions.logistic_normal import contrast_basis
+from polyax.distributions.special import product
 from polyax.models.topics import FixedTopics
 from polyax.priors.hyperparameters import check_scale
 from polyax.priors.record import prior
@@ -105,8 +106,8 @@ class CTM(FixedTopics):  # type: ignore[misc]
         if design is not None:
             rows = dist.MultivariateNormal(0 * loc, self.effect_scale**2 * covariance)  # type: ignore[operator]
             effects = numpyro.sample("contrast_effects", rows.expand(design.shape[1:]).to_event())
-            mean = mean + design @ effects
+            mean = mean + product(design, effects)
         with documents:
             contrasts = numpyro.sample("contrasts", dist.MultivariateNormal(mean, covariance))
-            logits = contrasts @ contrast_basis(self.num_topics)
+            logits = product(contrasts, contrast_basis(self.num_topics))
             return numpyro.deterministic("doc_topic", jax.nn.softmax(logits))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -106,6 +105,6 @@ class DensityRegression(Mixture):
         scale = declare("weight_scale", self._with_defaults().weight_scale, 1)[0]
         law = dist.Normal(0, scale).expand([num_atoms - 1, design.shape[1]])
         odds = product(design, numpyro.sample("sticks", law.to_event()).T)
-        logs = Sticks(jax.nn.log_sigmoid(odds), jax.nn.log_sigmoid(-odds)).log_weights
+        logs = Sticks.from_log_odds(odds).log_weights
         numpyro.deterministic("weights", jnp.exp(logs).mean(axis=0))
         declare_rows(family, family.declare(num_atoms, width, given), logs.T, given, known, y)

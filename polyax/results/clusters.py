@@ -1,18 +1,18 @@
 """The clusters that stand for a mixture's draws."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Int
-from scipy import special
 
 from polyax.data import CountTable
 from polyax.results.diagnostics import count_and_interval
 from polyax.results.fit import check_numbers, some
+from polyax.results.laws import log_total
 from polyax.results.mixture_posterior import MixturePosterior
 from polyax.results.partitions import indicators, least_variation, match_atoms
 
@@ -41,11 +41,12 @@ class Clusters(MixturePosterior):
         known = self.model.known(self.data).labels[self._draws.tracked]
         return least_variation(self._draws.arrays["labels"][self._sample].astype(int), known)
 
-    def _match(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        draws = self._draws
-        return match_atoms(
-            draws.arrays["labels"][number], self._partition, self.model.num_atoms, draws.num_classes
-        )
+    @cached_property
+    def _match(self) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        """`match_atoms`, for a draw's number."""
+        labels, partition = self._draws.arrays["labels"], self._partition
+        sizes = self.model.num_atoms, self._draws.num_classes
+        return cache(lambda number: match_atoms(labels[number], partition, *sizes))
 
     @cached_property
     def clusters(self) -> pd.Index:
@@ -70,7 +71,7 @@ class Clusters(MixturePosterior):
         numbers = self._affordable(table)
         matches, sums = {number: self._match(number)[0] for number in numbers}, np.zeros(())
         for part, number, scores in self._draws.scores(table, numbers, new):
-            total = special.logsumexp(scores, axis=1, keepdims=True)
+            total = log_total(scores)[:, None]
             logs = np.c_[np.where(matches[number] >= 0, scores[:, matches[number]], -np.inf), total]
             # A new row is evidence on the draws. They have already seen a fitted one.
             logs = logs if new else logs - total
@@ -150,9 +151,9 @@ class Clusters(MixturePosterior):
         A cluster is NaN in a draw where no atom has half of its rows in common with it.
         """
         draws, samples = self._draws, []
-        size = sum(x.size for x in draws.parameters(0)[1].values())
-        for number in draws.evenly(min(400, 2e7 / size)):
-            (log_weights, atoms), (matches, overlap) = draws.parameters(number), self._match(number)
+        numbers = draws.evenly(min(400, 2e7 / draws.atom_numbers))
+        for number, (log_weights, atoms) in zip(numbers, draws.parameters(numbers), strict=True):
+            matches, overlap = self._match(number)
             found = {"weight": ((), np.exp(log_weights[matches]))} | draws.coding.decode(
                 {name: x[matches] for name, x in atoms.items()}
             )

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from jaxtyping import Float
 
 from polyax.data.digest import digest
 from polyax.results.diagnostics import ConvergenceWarning
-from polyax.results.fit import Fit, PointwiseFit, some
+from polyax.results.fit import Fit, PointwiseFit, for_arviz, some
 
 ByRow = Float[np.ndarray, " row"]
 
@@ -59,12 +60,20 @@ def _leave_one_out(name: Any, fit: Fit) -> tuple[ByRow, int]:
 
     if not isinstance(fit, PointwiseFit) or fit.settings["method"] == "map":
         raise ValueError(f"{name!r} has no pointwise draws for LOO. Give held-out data")
-    pointwise = fit.log_likelihood()
+    fit.log_likelihood()
+    logs = fit.tree["log_likelihood"].to_dataset()
+    if logs.sizes["chain"] * logs.sizes["draw"] < 100:
+        raise ValueError(f"{name!r} has under 100 draws, too few for LOO. Give held-out data")
+    # A row that no draw changes, such as one with no counts, has no tail to smooth.
+    scores, moving = logs["y"].values[0, 0].astype(float), np.ptp(logs["y"].values, (0, 1)) > 1e-6
+    if not moving.any():
+        return scores, 0
+    groups = {"posterior": fit.posterior, "log_likelihood": logs.isel(row=moving)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Its own warning names neither the fit nor a remedy.
-        found = arviz.loo(pointwise, pointwise=True)
-    scores = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
-    return np.asarray(scores), int((np.asarray(found.pareto_k) > 0.7).sum())
+        found = arviz.loo(for_arviz(xr.DataTree.from_dict(groups)), pointwise=True)
+    scores[moving] = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
+    return scores, int((np.asarray(found.pareto_k) > found.good_k).sum())
 
 
 def compare(fits: Mapping[Any, Fit] | Sequence[Fit], data: Any = None) -> pd.DataFrame:

@@ -18,11 +18,14 @@ from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
 from polyax.models.dirichlet_multinomial import cheapest_form, log_likelihood
 from polyax.priors.hyperparameters import check_whole
+from polyax.results.blocks import block_size, for_each_draw
 from polyax.results.counts import CountFit, CountRegressionFit
 from polyax.results.diagnostics import monte_carlo_error, summarise
 from polyax.results.fit import check_numbers, some
 
-_log_likelihood = jax.jit(log_likelihood)
+
+def _log_likelihood(rows: tuple, concentration: Any) -> Any:
+    return log_likelihood(concentration, *rows)
 
 
 class DirichletMultinomialFit(CountFit):
@@ -50,8 +53,9 @@ class DirichletMultinomialFit(CountFit):
 
     def _log_probs(self, table: CountTable, most: int | None = None) -> Iterator[np.ndarray]:
         draws, groups = self._concentrations(table, most)
-        counts, groups = jax.device_put((cheapest_form(table), groups))
-        return (np.asarray(_log_likelihood(a, groups, counts)) for a in draws)
+        rows, size = (groups, cheapest_form(table)), block_size(math.prod(table.shape))
+        dtype = self.settings["dtype"]
+        return for_each_draw(_log_likelihood, rows, (a.astype(dtype) for a in draws), size)
 
     def proportion_draws(self, num_draws: int = 200, *, seed: int = 0) -> xr.DataArray:
         """Draw each row's own proportions from their posterior, for intervals."""

@@ -1,7 +1,7 @@
 """The posterior of one unknown distribution."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import jax
@@ -9,18 +9,39 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Float
 
 from polyax.data import NumberTable
 from polyax.distributions import DiscreteMeasure
 from polyax.inference.chain import Chain
-from polyax.inference.dp_distribution import draw_measure
+from polyax.inference.dp_distribution import draw_measures
 from polyax.inference.sampler import Schedule
 from polyax.models import Model
-from polyax.priors.hyperparameters import is_learnt, traced
+from polyax.priors.hyperparameters import is_learnt
 from polyax.results.diagnostics import summarise
 from polyax.results.fit import Fit, check_numbers, label
 from polyax.results.observed import table_from_group, table_to_group
+
+Table = Float[np.ndarray, "draw atom"]
+
+
+def _moments(weights: Table, atoms: Table) -> Float[np.ndarray, "draw 2"]:
+    mean = np.vecdot(weights, atoms)
+    return np.c_[mean, np.sqrt(np.vecdot(weights, (atoms - mean[:, None]) ** 2))]
+
+
+def _cdf(points: np.ndarray, weights: Table, atoms: Table) -> Float[np.ndarray, "draw point"]:
+    grid, places = np.unique(points, return_inverse=True)
+    bins = np.searchsorted(grid, atoms) + (len(grid) + 1) * np.arange(len(atoms))[:, None]
+    masses = np.bincount(bins.ravel(), weights.ravel(), len(atoms) * (len(grid) + 1))
+    return masses.reshape(len(atoms), -1).cumsum(axis=1).clip(0, 1)[:, places]
+
+
+def _quantiles(probs: np.ndarray, weights: Table, atoms: Table) -> Float[np.ndarray, "draw prob"]:
+    order = np.argsort(atoms, axis=1, kind="stable")
+    sums = np.take_along_axis(weights, order, 1).cumsum(axis=1)
+    ranks = np.array([np.searchsorted(x, probs * x[-1]) for x in sums])
+    return np.take_along_axis(atoms, np.take_along_axis(order, ranks, 1), 1)
 
 
 class DistributionFit(Fit):
@@ -42,7 +63,7 @@ class DistributionFit(Fit):
         cls, model: Model, data: Any, chains: list[Chain], schedule: Schedule, settings: dict
     ) -> Self:
         fit = super().from_chains(model, data, chains, schedule, settings)
-        both = fit.apply(lambda p: jnp.stack([p.mean, jnp.sqrt(p.variance)]))
+        both = fit._each(_moments)
         kept = (
             fit.posterior
             if is_learnt(fit.model.concentration)
@@ -56,61 +77,49 @@ class DistributionFit(Fit):
         """The values that were fitted."""
         return table_from_group(self.tree["observed_data"].to_dataset())
 
-    def apply(self, function: Callable[[DiscreteMeasure], Array]) -> xr.DataArray:
-        """Give draws of any JAX function of P, whose ``weights`` and ``atoms`` are in float64."""
+    def _each(self, function: Callable[[Table, Table], np.ndarray]) -> xr.DataArray:
+        """Give draws of a function of the weights and atoms. Every call sees the same P."""
         coords = {dim: self.posterior[dim].values for dim in ("chain", "draw")}
         shape = tuple(map(len, coords.values()))
-        alphas = np.broadcast_to(
-            self.posterior.get("concentration", self.model.concentration), shape
-        ).astype(float)
+        alphas = self.posterior.get("concentration", self.model.concentration)
+        alphas = np.broadcast_to(alphas, shape).astype(float).ravel()
         # The base's part is cut off where about a millionth of it is left.
         truncation = 1 + int(np.ceil(14 * (alphas.max() + 1))) * bool(alphas.max())
         check_numbers("each draw of P", 25 * truncation, "Lower the concentration")
-
-        @jax.jit
-        def draws(key: Array, alphas: Array, base: Any, values: Array, counts: Array) -> Array:
-            pairs = jax.random.split(key, len(alphas)), alphas
-            return jax.lax.map(
-                lambda x: function(draw_measure(x[0], x[1], base, values, counts, truncation)),
-                pairs,
-            )
-
-        with jax.enable_x64(True):
-            key = jax.random.key(
-                np.random.SeedSequence(self.settings["seed"]).generate_state(1)[0],
-                impl="philox4x32",
-            )
-            given = traced(self.model.base), *np.unique(self.data.values, return_counts=True)
-            values = np.asarray(draws(key, alphas.ravel(), *given))
+        blocks = draw_measures(
+            self.settings["seed"], alphas, self.model.base, self.data.values, truncation
+        )
+        values = np.concatenate([function(*block) for block in blocks])
         dims = [*coords, *(f"axis_{i}" for i in range(values.ndim - 1))]
         return xr.DataArray(values.reshape(*shape, *values.shape[1:]), coords, dims)
 
-    def _along(self, name: str, points: ArrayLike, function: Callable[..., Array]) -> xr.DataArray:
+    def apply(self, function: Callable[[DiscreteMeasure], Array]) -> xr.DataArray:
+        """Give draws of any JAX function of P, whose ``weights`` and ``atoms`` are in float64."""
+
+        @jax.jit
+        def each(*block: Array) -> Array:
+            return jax.lax.map(lambda x: function(DiscreteMeasure(*x, validate_args=False)), block)
+
+        with jax.enable_x64(True):
+            return self._each(each)
+
+    def _along(self, name: str, points: ArrayLike, function: Callable) -> xr.DataArray:
         flat = np.asarray(points, float).ravel()
         check_numbers(
             f"the draws at each {name}", flat.size * self.posterior["mean"].size, "Ask for fewer"
         )
-
-        def of_measure(p: DiscreteMeasure) -> Array:
-            order = jnp.argsort(p.atoms)
-            return function(p.atoms[order], jnp.cumsum(p.weights[order]), flat)
-
-        found = self.apply(of_measure).rename(axis_0=name).assign_coords({name: flat})
+        found = self._each(partial(function, flat)).rename(axis_0=name).assign_coords({name: flat})
         return found if np.ndim(points) else found.squeeze(name)
 
     def cdf(self, points: ArrayLike) -> xr.DataArray:
         """Give draws of P(y ≤ point)."""
-        return self._along(
-            "point",
-            points,
-            lambda atoms, sums, x: jnp.r_[0, sums.clip(0, 1)][jnp.searchsorted(atoms, x, "right")],
-        )
+        return self._along("point", points, _cdf)
 
     def quantile(self, probs: ArrayLike) -> xr.DataArray:
         """Give draws of the least value at which P's CDF reaches each probability."""
         if not ((np.asarray(probs) > 0) & (np.asarray(probs) < 1)).all():
             raise ValueError(f"probs must lie between 0 and 1, not {probs}")
-        return self._along("prob", probs, lambda atoms, sums, q: atoms[jnp.searchsorted(sums, q)])
+        return self._along("prob", probs, _quantiles)
 
     def expectation(self, function: Callable[[Array], Array]) -> xr.DataArray:
         """Give draws of the mean under P of a function, such as ``jax.numpy.log``."""

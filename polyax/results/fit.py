@@ -76,6 +76,14 @@ def label(
     )
 
 
+def for_arviz(tree: xr.DataTree) -> Any:
+    if util.find_spec("arviz") and metadata.version("arviz").startswith("0."):
+        import arviz
+
+        return arviz.from_datatree(tree.drop_nodes("final_state", errors="ignore"))
+    return tree
+
+
 class Target(NamedTuple):
     """What a fit's scores are of: the kind of number, the columns, and their fitted values."""
 
@@ -221,11 +229,7 @@ class Fit(ABC):
     @cached_property
     def idata(self) -> Any:
         """The results as the installed ArviZ takes them: an InferenceData or a DataTree."""
-        if util.find_spec("arviz") and metadata.version("arviz").startswith("0."):
-            import arviz
-
-            return arviz.from_datatree(self.tree.drop_nodes("final_state"))
-        return self.tree
+        return for_arviz(self.tree)
 
     def drift(self) -> pd.DataFrame:
         """List the chains whose label-free quantities were still moving. Empty is good."""

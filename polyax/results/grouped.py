@@ -60,9 +60,10 @@ class GroupedFit(MixtureFit):
     @cached_property
     def _weights(self) -> Float[np.ndarray, "sample group cluster"]:
         draws, codes, found = self._draws, np.arange(len(self.group_names)), []
-        for number in draws.evenly(min(400, 2e7 / (len(codes) * self.model.num_atoms))):
+        numbers = draws.evenly(min(400, 2e7 / (len(codes) * self.model.num_atoms)))
+        for number, overall in zip(numbers, draws.log_weights(numbers), strict=True):
             matches = self._match(number)[0]
-            weights = draws.group_weights(number, draws.parameters(number)[0], codes)
+            weights = draws.group_weights(number, overall, codes)
             found.append(np.where(matches >= 0, np.exp(weights[:, matches]), 0))
         return np.array(found)
 
@@ -113,8 +114,8 @@ class GroupedFit(MixtureFit):
         codes = draws.groups.match(pd.DataFrame({self.model.group: names}))
         check_numbers("the densities", 100 * len(codes) * len(grid), "Name fewer groups")
         values = []
-        for number in draws.evenly(np.clip(2e7 / (len(codes) * len(grid)), 100, 1000)):
-            overall, atoms = draws.parameters(number)
+        numbers = draws.evenly(np.clip(2e7 / (len(codes) * len(grid)), 100, 500))
+        for number, (overall, atoms) in zip(numbers, draws.parameters(numbers), strict=True):
             weights = draws.group_weights(number, overall, codes)
             if "shift" in atoms:
                 shifts, none = atoms["shift"], atoms["shift"][:, :1]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -14,10 +15,21 @@ from scipy import special
 from polyax.data import CountTable
 from polyax.inference.counts.marginal import marginal_log_likelihood
 from polyax.priors.hyperparameters import check_whole
+from polyax.results.blocks import block_size, for_each_draw
 from polyax.results.counts import CountRegressionFit
 from polyax.results.diagnostics import ConvergenceWarning, summarise
 
-_marginal = jax.jit(marginal_log_likelihood, static_argnums=4)
+
+@dataclass(frozen=True)
+class _Marginal:
+    num_samples: int
+
+    def __call__(self, rows: tuple, draw: tuple) -> Any:
+        (counts, design), (number, (coefficients, covariance)) = rows, draw
+        key = jax.random.fold_in(jax.random.key(0, impl="philox4x32"), number)
+        return marginal_log_likelihood(
+            key, counts, design @ coefficients, covariance, self.num_samples
+        )
 
 
 def _square(scale: Float[np.ndarray, " category"], pairs: Float[np.ndarray, " pair"]) -> np.ndarray:
@@ -94,23 +106,16 @@ class LogisticNormalFit(CountRegressionFit):
         self, table: CountTable, most: int | None = None, num_samples: int = 64
     ) -> Iterator[np.ndarray]:
         check_whole("num_samples", num_samples, 4)
-        rows, errors = self.design.rows(table.covariates), []
-        counts, key = (
-            jax.device_put(table.counts.toarray()),
-            jax.random.key(0, impl="philox4x32"),
-        )
-        for i, (coefficients, covariance) in enumerate(self._normals(most)):
-            with jax.enable_x64(True):
-                arguments = counts, rows @ coefficients, covariance, num_samples
-                values, error = map(np.asarray, _marginal(jax.random.fold_in(key, i), *arguments))
+        rows, errors = (table.counts.toarray(), self.design.rows(table.covariates)), []
+        draws, size = enumerate(self._normals(most)), block_size(rows[0].size * num_samples / 8)
+        for values, error in for_each_draw(_Marginal(num_samples), rows, draws, size):
             errors.append(np.mean(error**2))
             yield values
         # The errors of a mean over draws cancel.
         if most is None and (error := np.sqrt(np.mean(errors))) > 0.2:
             warnings.warn(
-                "each pointwise log-likelihood has a Monte Carlo error of about "
-                f"{error:.2f}, which "
-                f"lowers LOO's score. Try log_likelihood(num_samples={16 * num_samples})",
+                f"each pointwise log-likelihood has a Monte Carlo error of about {error:.2f}, "
+                f"which lowers LOO's score. Try log_likelihood(num_samples={16 * num_samples})",
                 ConvergenceWarning,
                 stacklevel=3,
             )

@@ -1,7 +1,9 @@
 """The weights and atoms of a mixture's draws, and what they say of any rows."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat, tee
 from typing import Any
 
 import jax
@@ -15,38 +17,43 @@ from polyax.components import Multinomial, Rows
 from polyax.components.base import Atoms
 from polyax.data import CountTable
 from polyax.inference.mixtures.layout import process
+from polyax.results.blocks import block_size, for_each_draw
 from polyax.results.fit import evenly
 
 
-@partial(jax.jit, static_argnames=["fixed_size", "ordered", "expected"])
-def _redraw(
-    number: Array,
-    given: dict[str, Any],
-    rows: Any,
-    fixed_size: int | None,
-    ordered: bool,
-    expected: bool,
-) -> tuple[Array, Atoms]:
+@dataclass(frozen=True)
+class _Redraw:
     """Draw weights and atoms given labels or, if ``expected``, give mean weights and statistics."""
-    keys = jax.random.split(jax.random.fold_in(jax.random.key(0, impl="philox4x32"), number))
-    family, sizes = given["family"], given["sizes"].astype(float)
-    urn = process(given["concentration"], given["discount"], fixed_size)
-    statistics = family.summarise(rows, given["labels"].astype(int), len(sizes))
-    if expected:
-        weights = jnp.where(
-            sizes > 0, sizes - urn.discount, urn.opening((sizes > 0).sum()) / (sizes == 0).sum()
-        )
-        return jnp.log(weights / weights.sum()), statistics
-    if ordered:
-        return urn.draw_log_weights(keys[0], sizes, given["num_classes"]), family.draw(
-            keys[1], statistics
-        )
-    return urn.draw_log_weights_in_any_order(keys[0], sizes), family.draw(keys[1], statistics)
+
+    fixed_size: int | None
+    ordered: bool
+    expected: bool
+
+    def __call__(self, shared: dict[str, Any], draw: dict[str, Any]) -> tuple[Array, Atoms]:
+        seed = jax.random.key(0, impl="philox4x32")
+        keys = jax.random.split(jax.random.fold_in(seed, draw["number"]))
+        family, sizes = shared["family"]._with(**draw["learnt"]), draw["sizes"].astype(float)
+        urn = process(draw["concentration"], shared["discount"], self.fixed_size)
+        statistics = family.summarise(shared["rows"], draw["labels"].astype(int), len(sizes))
+        if self.expected:
+            empty = urn.opening((sizes > 0).sum()) / (sizes == 0).sum()
+            weights = jnp.where(sizes > 0, sizes - urn.discount, empty)
+            return jnp.log(weights / weights.sum()), statistics
+        if self.ordered:
+            log_weights = urn.draw_log_weights(keys[0], sizes, shared["num_classes"])
+        else:
+            log_weights = urn.draw_log_weights_in_any_order(keys[0], sizes)
+        return log_weights, family.draw(keys[1], statistics)
 
 
-@partial(jax.jit, static_argnames="expected")
-def _scores(family: Any, atoms: Atoms, rows: Any, expected: bool) -> Float[Array, "row atom"]:
-    return (family.predictive(atoms, rows) if expected else family.scorer(atoms)(rows)).T
+def _given_atoms(shared: tuple, draw: tuple) -> Float[Array, "atom row"]:
+    (family, rows), (learnt, atoms) = shared, draw
+    return family._with(**learnt).scorer(atoms)(rows)
+
+
+def _given_statistics(shared: tuple, draw: tuple) -> Float[Array, "atom row"]:
+    (family, rows), (learnt, statistics) = shared, draw
+    return family._with(**learnt).predictive(statistics, rows)
 
 
 @jax.jit
@@ -73,17 +80,13 @@ class MixtureDraws:
             str(name): x.values.reshape(-1, *x.shape[2:])
             for name, x in (dict(posterior) | dict(kept)).items()
         }
-        self.tracked, self.ordered = (
-            kept["tracked_row"].values,
-            method == "gibbs" and not model.fixed_size,
-        )
+        self.tracked = kept["tracked_row"].values
+        self.ordered = method == "gibbs" and not model.fixed_size
         self.stored = any(name.startswith("atoms.") for name in self.arrays)
         self.common_weights = not {"group_log_weights", "sticks"} & set(self.arrays)
         self.rows = None if self.stored else self.coding.encode(table, self.tracked)
         self.num_classes = len(model.known(table).classes)
         self._prior = self.coding.family.as_argument()
-        # Densities, scores and predictions use the same few hundred draws.
-        self._redrawn: dict[tuple[int, bool], Any] = {}
 
     def __len__(self) -> int:
         return len(self.arrays["labels"])
@@ -91,44 +94,51 @@ class MixtureDraws:
     def evenly(self, most: float) -> Int[np.ndarray, " sample"]:
         return evenly(len(self), most)
 
-    def _family(self, number: int) -> Any:
-        family = self._prior
-        learnt = {
-            name: self.arrays[site][number].astype(float)
-            for name, (site, _) in family.learnable.items()
-            if site in self.arrays
+    def _learnt(self, number: int) -> dict[str, np.ndarray]:
+        sites = {name: each.site for name, each in self._prior.learnable.items()}
+        return {
+            x: self.arrays[sites[x]][number].astype(float) for x in sites if sites[x] in self.arrays
         }
-        return family._with(**learnt)
 
-    def parameters(self, number: int, expected: bool = False) -> tuple[Any, dict[str, Any]]:
-        """Give a draw's log weights and atoms, in the samplers' units."""
-        arrays = {name: x[number] for name, x in self.arrays.items()}
+    @cached_property
+    def atom_numbers(self) -> int:
+        """About how many numbers the atoms of one draw hold."""
         if self.stored:
-            atoms = {
-                name.removeprefix("atoms."): x.astype(float)
-                for name, x in arrays.items()
-                if name.startswith("atoms.")
-            }
-            return arrays["log_weights"].astype(float), atoms
-        log_weights, atoms = self._redrawn.get((number, expected)) or self._draw(
-            number, arrays, expected
+            return sum(x[0].size for name, x in self.arrays.items() if name.startswith("atoms."))
+        labels, size = self.arrays["labels"][0], self.model.num_atoms
+        shapes = jax.eval_shape(
+            lambda: self._prior.summarise(self.rows, jnp.asarray(labels, int), size)
         )
-        return arrays.get("log_weights", log_weights), atoms
+        return sum(x.size for x in shapes.values())
 
-    def _draw(self, number: int, arrays: dict[str, Any], expected: bool) -> tuple[Any, Any]:
-        given = {name: arrays[name] for name in ("labels", "sizes")} | {
-            "family": self._family(number),
-            "concentration": float(arrays.get("concentration", self.model.concentration)),
-            "discount": float(self.model.stick_discount),
-            "num_classes": self.num_classes,
-        }
-        with jax.enable_x64(True):
-            found = jax.device_get(
-                _redraw(number, given, self.rows, self.model.fixed_size, self.ordered, expected)
-            )
-        if (1 + len(self._redrawn)) * sum(x.size for x in found[1].values()) < 5e6:
-            self._redrawn[number, expected] = found
-        return found
+    def parameters(
+        self, numbers: Iterable[int], expected: bool = False
+    ) -> Iterator[tuple[Any, dict]]:
+        """Give some draws' log weights and atoms, in the samplers' units."""
+        arrays, numbers = self.arrays, list(numbers)
+        if self.stored:
+            names = {x.removeprefix("atoms."): x for x in arrays if x.startswith("atoms.")}
+            for i in numbers:
+                atoms = {name: arrays[x][i].astype(float) for name, x in names.items()}
+                yield arrays["log_weights"][i].astype(float), atoms
+            return
+        alphas = np.broadcast_to(arrays.get("concentration", self.model.concentration), len(self))
+        shared = {"family": self._prior, "rows": self.rows, "num_classes": self.num_classes}
+        shared["discount"] = float(self.model.stick_discount)
+        draws = (
+            {name: arrays[name][i] for name in ("labels", "sizes")}
+            | {"number": int(i), "learnt": self._learnt(i), "concentration": float(alphas[i])}
+            for i in numbers
+        )
+        redraw = _Redraw(self.model.fixed_size, self.ordered, expected)
+        redrawn = for_each_draw(redraw, shared, draws, block_size(4 * self.atom_numbers))
+        for i, (log_weights, atoms) in zip(numbers, redrawn, strict=True):
+            yield arrays["log_weights"][i] if "log_weights" in arrays else log_weights, atoms
+
+    def log_weights(self, numbers: np.ndarray) -> Iterable[Float[np.ndarray, " atom"]]:
+        if "log_weights" in self.arrays:
+            return self.arrays["log_weights"][numbers]
+        return (log_weights for log_weights, _ in self.parameters(numbers))
 
     def row_weights(self, covariates: pd.DataFrame) -> Callable[[Any, np.ndarray], np.ndarray]:
         """Give the function from a draw's number and overall log weights to those of some rows."""
@@ -138,7 +148,8 @@ class MixtureDraws:
         """Give the mean weights and atoms, if they were kept and each is a known class."""
         if not self.stored or self.num_classes < self.model.num_atoms:
             return None
-        atoms = {name: self.arrays[f"atoms.{name}"].mean(axis=0) for name in self.parameters(0)[1]}
+        [(_, first)] = self.parameters([0])
+        atoms = {name: self.arrays[f"atoms.{name}"].mean(axis=0) for name in first}
         return np.log(np.exp(self.arrays["log_weights"]).mean(axis=0)), atoms
 
     def scores(
@@ -159,12 +170,17 @@ class MixtureDraws:
             fresh, weigh = None, self.row_weights(table.covariates.iloc[part])
             if new and isinstance(rows, Rows) and self.coding.family.is_conjugate:
                 with jax.enable_x64(True):
-                    typical = self._family(len(self) // 2)
+                    typical = self._prior._with(**self._learnt(len(self) // 2))
                     fresh = np.asarray(_prior_predictive(typical, rows))[:, None]
-            for number in numbers:
-                log_weights, atoms = means or self.parameters(number, expected)
-                with jax.enable_x64(True):
-                    scores = np.asarray(_scores(self._family(number), atoms, rows, expected))
+            each, again = tee(
+                repeat(means, len(numbers)) if means else self.parameters(numbers, expected)
+            )
+            draws = ((self._learnt(i), x) for i, (_, x) in zip(numbers, again, strict=True))
+            function = _given_statistics if expected else _given_atoms
+            block = block_size(max(size * rows.shape[0], self.atom_numbers))
+            found = for_each_draw(function, (self._prior, rows), draws, block)
+            for number, (log_weights, _), by_atom in zip(numbers, each, found, strict=True):
+                scores = by_atom.T
                 if fresh is not None:
                     scores = np.where(self.arrays["sizes"][number] == 0, fresh, scores)
                 yield part, number, scores + (weigh(number, log_weights) - self.coding.log_scale)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from jaxtyping import Float
-from scipy import special
 
 from polyax.components import Gaussian, Linear, Multinomial
 from polyax.data import CountTable, NumberTable
@@ -19,6 +18,7 @@ from polyax.inference.sampler import Schedule
 from polyax.results.cluster_prior import num_clusters_prior
 from polyax.results.diagnostics import ConvergenceWarning, convergence, disagreement, find_drift
 from polyax.results.fit import DENSITY, GIVEN_TOTALS, PROBABILITY, Fit, PointwiseFit, Target, label
+from polyax.results.laws import log_total
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
@@ -102,11 +102,10 @@ class MixturePosterior(PointwiseFit):
                 [data.counts, *[known] * bool(self.model.labels)],
             )
         names = list(self._draws.coding.coordinates.get("column", data.columns))
-        encoded, atoms = self._draws.coding.encode(data, np.arange(1)), self._draws.parameters(0)[1]
-        continuous = (
-            isinstance(family, Gaussian | Linear)
-            or not family.distribution(atoms, encoded.given).is_discrete
-        )
+        if not (continuous := isinstance(family, Gaussian | Linear)):
+            [(_, atoms)] = self._draws.parameters([0])
+            given = self._draws.coding.encode(data, np.arange(1)).given
+            continuous = not family.distribution(atoms, given).is_discrete
         values = [data.values[:, data.columns.get_loc(x)] for x in sorted(names)]
         return Target(
             DENSITY if continuous else PROBABILITY,
@@ -123,7 +122,7 @@ class MixturePosterior(PointwiseFit):
     ) -> Float[np.ndarray, "sample row"]:
         logs = np.zeros((len(numbers), table.shape[0]))
         for part, number, scores in self._draws.scores(table, numbers, new):
-            total = special.logsumexp(scores, axis=1)
+            total = log_total(scores)
             if known is not None:
                 total = np.where(
                     known[part] < 0, total, scores[np.arange(len(scores)), known[part]]
@@ -168,8 +167,8 @@ class MixturePosterior(PointwiseFit):
         if not self._draws.common_weights:
             return super().starting_sites()
         draws, found = self.posterior.sizes["draw"], []
-        for number in range(draws - 1, len(self._draws), draws):
-            log_weights, atoms = self._draws.parameters(number)
+        last = range(draws - 1, len(self._draws), draws)
+        for number, (log_weights, atoms) in zip(last, self._draws.parameters(last), strict=True):
             rest = {str(name): x.values.ravel()[number] for name, x in self.posterior.items()}
             found.append(rest | atoms | {"weights": np.exp(log_weights)})
         return found

@@ -66,7 +66,7 @@ class MixtureFit(Clusters):
             return self._joint_density(points, prob)
         grid = self._grid(column, points)
         numbers = self._draws.evenly(1000 if self._draws.stored else 400)
-        values = [self._marginal(column, grid, *self._draws.parameters(i)) for i in numbers]
+        values = [self._marginal(column, grid, *each) for each in self._draws.parameters(numbers)]
         return band(np.array(values), pd.Index(grid, name=column), prob)
 
     def _only_column(self, column: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polyax.data import Corpus, CountTable, as_count_table
-from polyax.data.tables import is_anndata
+from polyax.data.tables import anndata_frame, is_anndata
 
 
 def match_columns(model: Any, fitted: Any, data: Any) -> Any:
@@ -21,7 +21,7 @@ def match_columns(model: Any, fitted: Any, data: Any) -> Any:
         as_count_table(data) if is_anndata(data) and isinstance(fitted, CountTable) else data,
         names if named else (),
     )
-    data = pd.concat([data.to_df(), data.obs], axis=1) if is_anndata(data) else data
+    data = anndata_frame(data) if is_anndata(data) else data
     if isinstance(data, Corpus) and data.vocabulary is not None and named:
         data = data.with_words(names)
     if isinstance(data, CountTable) and named and data.categories.dtype.kind != "i":

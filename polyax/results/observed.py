@@ -21,7 +21,9 @@ def _encode_column(column: pd.Series, is_index: bool, dim: str) -> xr.Variable:
         values = column.to_numpy(copy=True)
         digits = values.view(np.int64) if values.dtype.kind in "mM" else values
         return xr.Variable(dim, digits, attrs | {"numpy_type": values.dtype.str})
-    text = column.rename("x").to_json(orient="table", index=False, default_handler=str)
+    text = column.rename("x").to_json(
+        orient="table", index=False, date_unit="ns", default_handler=str
+    )
     return xr.Variable((), np.array(text, object), attrs)
 
 
@@ -29,7 +31,7 @@ def _decode_column(variable: xr.DataArray) -> pd.Series:
     if variable.ndim:
         column = pd.Series(variable.values.view(variable.attrs["numpy_type"]))
     else:
-        column = pd.read_json(StringIO(variable.item()), orient="table")["x"]
+        column = pd.read_json(StringIO(variable.item()), orient="table", precise_float=True)["x"]
     name = json.loads(variable.attrs["name"])
     return column.rename(tuple(name) if isinstance(name, list) else name)
 

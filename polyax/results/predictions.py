@@ -35,6 +35,10 @@ class Predictions(PointwiseFit):
     def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
         """Give the law at a few rows at a time, for draws that are numbered chain by chain."""
 
+    def _joint_laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
+        """Give `_laws` that are right for the rows together, and not only for each."""
+        return self._laws(frame, numbers)
+
     @abstractmethod
     def _response(self, frame: pd.DataFrame) -> np.ndarray:
         """Read the response, as the laws take it."""
@@ -92,7 +96,8 @@ class Predictions(PointwiseFit):
         check_whole("seed", seed, 0)
         frame, rng, numbers = self._rows(data), np.random.default_rng(seed), self._numbers()
         check_numbers("the predictive draws", len(frame) * len(numbers), "Give fewer rows")
-        values = np.concatenate([law.sample(rng) for _, law in self._laws(frame, numbers)], axis=1)
+        laws = self._joint_laws(frame, numbers)
+        values = np.concatenate([law.sample(rng) for _, law in laws], axis=1)
         coords = {dim: self.posterior[dim].values for dim in ("chain", "draw")}
         values = values.reshape(*map(len, coords.values()), -1)
         return xr.DataArray(values, coords | {"row": row_labels(frame)}, name="y")

@@ -95,8 +95,8 @@ def _of_mixture(fit: MixtureFit, rng: np.random.Generator) -> Replicates:
     data: Any = fit.data
     draws, rows, drawn = fit._draws, _rows(rng, *data.shape), []
     weigh = draws.row_weights(data.covariates.iloc[rows])
-    for number in np.resize(evenly(len(draws), _SAMPLES), _SAMPLES):
-        log_weights, atoms = draws.parameters(number)
+    numbers = np.resize(evenly(len(draws), _SAMPLES), _SAMPLES)
+    for number, (log_weights, atoms) in zip(numbers, draws.parameters(numbers), strict=True):
         noise = rng.gumbel(size=(len(rows), len(log_weights)))
         drawn.append((atoms, (weigh(number, log_weights) + noise).argmax(axis=1)))
     if isinstance(data, CountTable):

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from polyax.models import to_spec
-from polyax.priors.record import describe
+from polyax.priors.record import describe, headline
 from polyax.results.fit import Fit
 
 _MOST_ROWS = 60
@@ -116,12 +116,7 @@ def render(fit: Fit) -> Page:
         .render(
             name=type(fit.model).__name__,
             title=fit.title,
-            about=" ".join(
-                inspect.cleandoc(type(fit.model).__doc__ or "")
-                .partition("\n\n")[0]
-                .replace("`", "")
-                .split()
-            ),
+            about=headline(type(fit.model)),
             findings=fit.findings(),
             figures=_figures(fit, plots.FINDINGS),
             table=_table(table),

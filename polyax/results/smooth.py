@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,26 @@ from polyax.results.regression import RegressionFit
 
 # An exact process is drawn jointly at this many rows at a time.
 _JOINT_ROWS = 500
+
+
+class Conditional(NamedTuple):
+    """A normal law. Its covariance is the kernel − explainedᵀ explained + added addedᵀ."""
+
+    mean: Float[np.ndarray, " row"]
+    inputs: Float[np.ndarray, "row input"]
+    hyperparameters: dict[str, np.ndarray]
+    explained: Float[np.ndarray, "fitted row"]
+    added: Float[np.ndarray, "row term"]
+
+    @property
+    def variance(self) -> Float[np.ndarray, " row"]:
+        explained = np.einsum("ir,ir->r", self.explained, self.explained)
+        own = self.hyperparameters["amplitude"] ** 2
+        return (own - explained).clip(0) + (self.added**2).sum(axis=1)
+
+    def covariance(self) -> Float[np.ndarray, "row row"]:
+        own = kernel(self.inputs, self.inputs, self.hyperparameters)
+        return own - self.explained.T @ self.explained + self.added @ self.added.T
 
 
 class SmoothFit(RegressionFit):
@@ -58,15 +78,13 @@ class GPFit(SmoothFit):
 
     def _conditionals(
         self, rows: Float[np.ndarray, "row term"], numbers: Numbers
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Give the exact mean and covariance of xᵀβ + f at standardised rows, for some draws."""
+    ) -> Iterator[Conditional]:
+        """Give the exact law of xᵀβ + f at standardised rows, for some draws."""
         model, given = self.model, self._fitted
         old, new = given["inputs"], model.inputs(self._table, rows)
         design, seen = rows[:, model.linear_terms(self._table)], given["design"]
-        (prior, pull), (centre, scale, _) = (
-            given["coefficient_prior"].natural,
-            model.units(self._table),
-        )
+        prior, pull = given["coefficient_prior"].natural
+        centre, scale, _ = model.units(self._table)
         every = {
             name: self._values(name, numbers).reshape(len(numbers), -1) / x
             for name, x in given["units"].items()
@@ -79,28 +97,52 @@ class GPFit(SmoothFit):
                     factor, np.c_[seen, given["y"], kernel(old, new, values)], lower=True
                 )
                 x, y, cross = white[:, : len(pull)], white[:, len(pull)], white[:, len(pull) + 1 :]
-                spread, gaps = np.linalg.inv(prior + x.T @ x), design - cross.T @ x
-                mean = cross.T @ y + gaps @ spread @ (pull + x.T @ y)
-                matrix = kernel(new, new, values) - cross.T @ cross + gaps @ spread @ gaps.T
-                found = centre + scale * mean, scale**2 * matrix
+                # NumPy and SciPy each have their own threads, so a large product here would wait.
+                spread = np.linalg.inv(prior + x.T @ x)
+                gaps = design - np.einsum("ir,it->rt", cross, x)
+                mean = np.einsum("ir,i->r", cross, y) + gaps @ spread @ (pull + x.T @ y)
+                found = Conditional(
+                    centre + scale * mean,
+                    new,
+                    values | {"amplitude": scale * values["amplitude"]},
+                    scale * cross,
+                    scale * gaps @ np.linalg.cholesky(spread),
+                )
             yield found
+
+    def _noise(self, numbers: Numbers) -> Float[np.ndarray, "sample 1"]:
+        floor = NOISE_FLOOR * self._values("amplitude", numbers)
+        return np.hypot(self._values("noise", numbers), floor)[:, None]
+
+    def _marginals(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Any, Any]]:
+        """Give the exact process's means and variances, by sample and row."""
+        design = self._table.design.standardise(frame)
+        for rows in blocks_of_rows(len(frame), max(len(numbers), len(self._table))):
+            each = [(x.mean, x.variance) for x in self._conditionals(design[rows], numbers)]
+            yield rows, *np.swapaxes(each, 0, 1)
 
     def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
         if not self.model.exact:
             yield from super()._laws(frame, numbers)
             return
-        floor = NOISE_FLOOR * self._values("amplitude", numbers)
-        noise = np.hypot(self._values("noise", numbers), floor)
+        rng = np.random.default_rng(1)
+        for rows, means, variances in self._marginals(frame, numbers):
+            yield rows, normal(rng.normal(means, np.sqrt(variances)), self._noise(numbers))
+
+    def _joint_laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
+        if not self.model.exact:
+            yield from super()._laws(frame, numbers)
+            return
         rng, design = np.random.default_rng(1), self._table.design.standardise(frame)
         for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
             draws, last = [], None
-            for mean, matrix in self._conditionals(design[rows], numbers):
-                if matrix is not last:
+            for law in self._conditionals(design[rows], numbers):
+                if law is not last:
+                    matrix, last = law.covariance(), law
                     jitter = 1e-7 * matrix.max() + 1e-10 * self._fitted["units"]["noise"] ** 2
-                    factor = linalg.cholesky(matrix + jitter * np.eye(len(mean)), lower=True)
-                    last = matrix
-                draws.append(mean + factor @ rng.normal(size=len(mean)))
-            yield rows, normal(np.array(draws), noise[:, None])
+                    factor = linalg.cholesky(matrix + jitter * np.eye(len(matrix)), lower=True)
+                draws.append(law.mean + factor @ rng.normal(size=len(factor)))
+            yield rows, normal(np.array(draws), self._noise(numbers))
 
     def _enough(self, frame: pd.DataFrame) -> Numbers:
         """Each draw of an exact process's hyperparameters costs a factorisation, so serves ten."""
@@ -112,20 +154,15 @@ class GPFit(SmoothFit):
         For an exact process with fixed hyperparameters they have no Monte Carlo error.
         """
         frame = self._rows(data)
-        numbers, parts = self._enough(frame), []
         if self.model.exact:
-            design = self._table.design.standardise(frame)
-            for rows in blocks_of_rows(len(frame), 2**21 // _JOINT_ROWS):
-                each = np.array(
-                    [(x, np.diag(y).copy()) for x, y in self._conditionals(design[rows], numbers)]
-                )
-                parts.append(
-                    np.c_[each[:, 0].mean(axis=0), each[:, 0].var(axis=0) + each[:, 1].mean(axis=0)]
-                )
+            parts = [
+                np.c_[means.mean(axis=0), means.var(axis=0) + variances.mean(axis=0)]
+                for _, means, variances in self._marginals(frame, self._numbers(200))
+            ]
         else:
             parts = [
                 np.c_[law.mean.mean(axis=0), law.mean.var(axis=0)]
-                for _, law in self._laws(frame, numbers)
+                for _, law in self._laws(frame, self._enough(frame))
             ]
         mean, variance = np.concatenate(parts).T
         return pd.DataFrame({"mean": mean, "sd": np.sqrt(variance.clip(0))}, frame.index)

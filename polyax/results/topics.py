@@ -21,6 +21,7 @@ from polyax.inference.topics import lda
 from polyax.priors.hyperparameters import check_whole, is_learnt
 from polyax.results import ldavis
 from polyax.results.alignment import match_topics, overlap
+from polyax.results.diagnostics import find_drift
 from polyax.results.fit import Fit, Target, label
 from polyax.results.observed import corpus_from_group, corpus_to_group, row_labels, word_coordinate
 from polyax.results.topic_words import coherence, frex
@@ -108,6 +109,11 @@ class TopicFit(Fit):
         }
 
     _chains_may_differ = True
+
+    def drift(self) -> pd.DataFrame:
+        """A mean over few documents wanders further, though its chain has settled."""
+        room = max(1, np.sqrt(300 / self.means.sizes["document"]))
+        return find_drift(self.posterior, {name: room * x for name, x in self.monitored.items()})
 
     def _comparable(self) -> xr.Dataset:
         return self.posterior[list(self.monitored)]

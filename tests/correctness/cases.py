@@ -355,7 +355,7 @@ CASES |= {
             "k ~ x", exposure="n", coefficient_prior=NORMAL, dispersion=dist.Uniform(0.2, 2.0)
         ),
         regressions.glm_joint,
-        (linear, "_softplus", doubled),
+        (linear, "softplus", doubled),
     ),
     "MultinomialRegression": regression(
         px.models.MultinomialRegression("kind ~ x", **RANDOM),

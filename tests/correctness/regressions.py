@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import pandas as pd
 
 import polyax as px
+from polyax.inference.blocks.adaptive_slice import first_moments
 from polyax.inference.mixtures.layout import State
 from polyax.inference.regression import effects, errors, glm, smooth
 from tests.correctness.joint import Joint, run_sweeps
@@ -191,11 +192,13 @@ def smooth_joint(model):
         isinstance(model, px.models.GPRegression),
     )
 
+    moments = first_moments(jnp.zeros(len(prior.units))).at[1:, 1:].add(0.2)
+
     def advance(key, sites):
         rows = jnp.c_[design if exact else jnp.c_[design, features], sites["y"]]
         fresh = data._replace(rows=rows) if exact else data._replace(moments=rows.T @ rows)
         state = smooth.State(
-            {name: sites[name] for name in prior.units}, jnp.zeros(rows.shape[1] - 1)
+            {name: sites[name] for name in prior.units}, jnp.zeros(rows.shape[1] - 1), moments
         )
         state = run_sweeps(smooth.sweep, key, state, fresh, prior, 1)
         scores = {} if exact else {"scores": state.linear[1:]}

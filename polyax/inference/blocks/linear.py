@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from polyax.components.base import sum_by_label
 from polyax.distributions.polya_gamma_draws import draw_by_series
 from polyax.distributions.small_matrices import cholesky, solve_lower
-from polyax.distributions.special import log_ratio, product
+from polyax.distributions.special import product, softplus
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
 
 Vector = Float[Array, " term"]
@@ -87,19 +87,9 @@ def draw_with_intercepts(
     return drawn, mean + draw_normal_and_uniform(keys[1], mean.shape)[0] / jnp.sqrt(total)
 
 
-@jax.custom_jvp
-def _softplus(x: Array) -> Array:
-    """Give log(1 + eˣ). XLA's own logarithm is not vectorised in float64."""
-    small = jnp.exp(-jnp.abs(x))
-    return jnp.maximum(x, 0) + log_ratio(jnp.ones_like(x), 1 + small, small).log
-
-
-_softplus.defjvps(lambda tangent, value, x: tangent / (1 + jnp.exp(-x)))
-
-
 def binomial_log_likelihood(odds: Array, successes: Array, trials: Array) -> Array:
     """Give each row's log-likelihood at these log-odds, without its binomial coefficient."""
-    return successes * odds - trials * _softplus(odds)
+    return successes * odds - trials * softplus(odds)
 
 
 def draw_omega(key: Key, trials: Column, odds: Column, draw: Callable = draw_by_series) -> Column:

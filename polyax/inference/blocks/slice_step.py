@@ -1,4 +1,4 @@
-"""One slice step for positive hyperparameters, under any prior."""
+"""One slice step: along any line, or for positive hyperparameters under any prior."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,34 +25,52 @@ def allowed(value: Values, prior: Distribution) -> Bool[Array, "*batch"]:
     return prior.support(value) & (value >= SMALLEST**power) & (value <= LARGEST**power)
 
 
+def slice_shift(
+    key: Key, log_density: Callable[[Values], Values], width: Values, known: bool = False
+) -> Values:
+    """Draw a shift δ from 0 by slice sampling (Neal 2003), for each of some independent densities.
+
+    ``width`` is that of the first bracket, and must not depend on where the chain stands. Unless
+    ``log_density(0)`` is ``known`` to be 0, the loop's first turn finds it: that compiles it once.
+    """
+    uniforms = draw_uniform(key, (_MAX_SHRINKS + 2, *width.shape))
+
+    def shrink(carry: tuple) -> tuple:
+        count, waiting, low, high, level, result = carry
+        delta = jnp.where(count < 0, 0, low + (high - low) * uniforms[count])
+        height = log_density(delta)
+        inside = (height > level) & (count >= 0)
+        low, high = jnp.where(delta < 0, delta, low), jnp.where(delta > 0, delta, high)
+        level = jnp.where(count < 0, level + height, level)
+        result = jnp.where(waiting & inside, delta, result)
+        return count + 1, waiting & ~inside, low, high, level, result
+
+    bracket = -width * uniforms[-2], width * (1 - uniforms[-2])
+    start = known - 1, jnp.ones(width.shape, bool), *bracket, jnp.log(uniforms[-1]), 0 * width
+    return lax.while_loop(lambda c: c[1].any() & (c[0] < _MAX_SHRINKS), shrink, start)[-1]
+
+
 def slice_positive(
     key: Key,
     value: Values,
     prior: Distribution,
     log_likelihood_ratio: Callable[[Values], Values],
     width: Values | float = WIDTH,
+    known: bool = True,
 ) -> Values:
-    """Update independent positive values by slice sampling their logarithms (Neal 2003).
+    """Update independent positive values by `slice_shift` of their logarithms.
 
     ``log_likelihood_ratio(δ)`` is the gain from moving to ``value * exp(δ)``. It is a difference
     because, with millions of tokens, the log-likelihood itself has no digits to spare in float32.
-    ``width`` is that of the first bracket, and must not depend on the value.
     """
-    uniforms = draw_uniform(key, (_MAX_SHRINKS + 2, *value.shape))
-    level, offset = jnp.log(uniforms[-1]), uniforms[-2]
     log_prior = prior.log_prob(value)
 
-    def shrink(carry: tuple) -> tuple:
-        count, waiting, low, high, result = carry
-        delta = low + (high - low) * uniforms[count]
+    def gain(delta: Values) -> Values:
         moved = value * jnp.exp(delta)
-        gain = log_likelihood_ratio(delta) + (prior.log_prob(moved) - log_prior) + delta
-        inside = (gain > level) & allowed(moved, prior)
-        low, high = jnp.where(delta < 0, delta, low), jnp.where(delta < 0, high, delta)
-        return count + 1, waiting & ~inside, low, high, jnp.where(waiting & inside, moved, result)
+        total = log_likelihood_ratio(delta) + (prior.log_prob(moved) - log_prior) + delta
+        return jnp.where(allowed(moved, prior) | (delta == 0), total, -jnp.inf)
 
-    start = 0, jnp.ones(value.shape, bool), -width * offset, width * (1 - offset), value
-    return lax.while_loop(lambda c: c[1].any() & (c[0] < _MAX_SHRINKS), shrink, start)[-1]
+    return value * jnp.exp(slice_shift(key, gain, jnp.full_like(value, width), known))
 
 
 def learn_positive(
@@ -65,7 +83,6 @@ def learn_positive(
     """Apply `slice_positive` unless the value is fixed, given a log-likelihood in float64."""
     if not is_learnt(prior):
         return value
-    now = log_likelihood(value)
     return slice_positive(
-        key, value, prior, lambda x: log_likelihood(value * jnp.exp(x)) - now, width
+        key, value, prior, lambda x: log_likelihood(value * jnp.exp(x)), width, known=False
     )

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Bool, Float, Int
@@ -36,11 +37,15 @@ def sum_from(sizes: Float[Array, "*batch atom"]) -> Float[Array, "*batch atom"]:
     return lax.cumsum(sizes, sizes.ndim - 1, reverse=True)
 
 
+def log_dp_evidence(alpha: Array, tails: Float[Array, "*batch atom"]) -> Float[Array, "*batch"]:
+    """Give the terms of `log_dp_labels` that depend on α, from the sizes' `sum_from`."""
+    ends = log_rising(alpha, tails[..., np.array([0, -1])])
+    return ends[..., 1] - ends[..., 0] - jnp.log1p(tails[..., :-1] / alpha).sum(axis=-1)
+
+
 def log_dp_labels(alpha: Array, sizes: Float[Array, "*batch atom"]) -> Float[Array, "*batch"]:
     """Give `Process.log_labels` without a discount, when most of its terms cancel."""
-    tails = sum_from(sizes)
-    terms = gammaln(1 + sizes[..., :-1]) - jnp.log1p(tails[..., :-1] / alpha)
-    return terms.sum(axis=-1) + log_rising(alpha, tails[..., -1]) - log_rising(alpha, tails[..., 0])
+    return gammaln(1 + sizes[..., :-1]).sum(axis=-1) + log_dp_evidence(alpha, sum_from(sizes))
 
 
 class Process(NamedTuple):
@@ -80,7 +85,8 @@ class Process(NamedTuple):
     def log_labels(self, sizes: Sizes, num_pinned: Array) -> Float[Array, ""]:
         """Give the log-probability of labels under truncated sticks, which are integrated out."""
         a, b, own, later = self._sticks(sizes, num_pinned)
-        return (log_rising(a, own) + log_rising(b, later) - log_rising(a + b, own + later)).sum()
+        logs = log_rising(jnp.stack([a, b, a + b]), jnp.stack([own, later, own + later]))
+        return (logs[0] + logs[1] - logs[2]).sum()
 
     def draw_log_weights(self, key: Key, sizes: Sizes, num_pinned: Array) -> Sizes:
         """Draw v_h ~ Beta(1 − d + n_h, θ + hd + n_{>h}).

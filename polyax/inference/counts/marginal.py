@@ -55,14 +55,15 @@ def marginal_log_likelihood(
     size = len(covariance)
     precision = jnp.linalg.inv(covariance + jnp.trace(covariance) / size**2)
 
+    noise = draw_normal_and_uniform(key, (num_samples // 2, size))[0]
+
     def estimate(row: tuple) -> tuple[Array, Array]:
-        noise = draw_normal_and_uniform(row[0], (num_samples // 2, size))[0]
-        logs = _one_row(row[1].astype(float), row[2], precision, jnp.r_[noise, -noise])
+        logs = _one_row(row[0].astype(float), row[1], precision, jnp.r_[noise, -noise])
         value = logsumexp(logs) - jnp.log(len(logs))
         pairs = jnp.exp(logs - value).reshape(2, -1).mean(axis=0)
         return value, pairs.std() / jnp.sqrt(len(pairs) - 1)
 
-    rows = jax.random.split(key, len(counts)), counts, means
+    rows = counts, means
     values, errors = lax.map(estimate, rows, batch_size=max(1, min(len(counts), 2**14 // size**2)))
     constant = (
         log_multinomial_coefficient(counts, values.dtype) + jnp.linalg.slogdet(precision)[1] / 2

@@ -15,9 +15,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from polyax.components.base import sum_by_label
+from polyax.distributions.stick_breaking import Sticks
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.slice_step import learn_positive
-from polyax.inference.blocks.weights import Process, log_dp_labels, pick, walk
+from polyax.inference.blocks.weights import Process, log_dp_evidence, pick, sum_from, walk
 from polyax.inference.mixtures import samplers
 from polyax.inference.mixtures.layout import Data, Prior, State
 from polyax.inference.sampler import Observation, Variables
@@ -103,17 +104,26 @@ def draw_weights(
         prior.group_concentration,
         lambda alpha: Process(alpha, 0.0).log_partition(members),
     )
+    tails = sum_from(counts)
     beta = learn_positive(
-        keys[1], state.concentration, prior.concentration, lambda x: log_dp_labels(x, counts).sum()
+        keys[1], state.concentration, prior.concentration, lambda x: log_dp_evidence(x, tails).sum()
     )
-    draw = jax.vmap(
-        lambda key, sizes: Process(beta, 0.0).draw_log_weights(key, sizes, jnp.array(0))
-    )
-    return state._replace(
-        group_concentration=alpha,
-        concentration=beta,
-        log_weights=draw(jax.random.split(keys[2], len(counts)), counts),
-    )
+    log_weights = _draw_all_sticks(keys[2], beta, counts)
+    return state._replace(group_concentration=alpha, concentration=beta, log_weights=log_weights)
+
+
+def _draw_all_sticks(key: Key, beta: Array, counts: Float[Array, "distribution place"]) -> Array:
+    """Most distributions have no rows, and their Beta(1, β) sticks need only a uniform each."""
+    keys, used = jax.random.split(key), counts.any(axis=1)
+    left = jnp.log(draw_uniform(keys[0], (len(counts), counts.shape[1] - 1))) / beta
+    order = jnp.argsort(~used)
+
+    def draw(i: Array, log_weights: Array) -> Array:
+        key = jax.random.fold_in(keys[1], i)
+        own = Process(beta, 0.0).draw_log_weights(key, counts[order[i]], jnp.array(0))
+        return log_weights.at[order[i]].set(own)
+
+    return lax.fori_loop(0, used.sum(), draw, Sticks(jnp.log(-jnp.expm1(left)), left).log_weights)
 
 
 def _variables(labels: Array, shares: Members, log_weights: Array, size: int) -> Variables:

@@ -56,11 +56,11 @@ def swap_cells(key: Key, state: State, data: Data, prior: Prior) -> State:
         gains = jnp.where(signs[number] != 0, signs[number] * jnp.diff(scorer(rows), axis=0)[0], 0)
         return total + sum_by_label(gains.astype(float), data.groups[number], data.num_groups)
 
-    counts, shapes = (
-        state.group_counts(data)[:, pair].astype(float),
-        state.group_concentration * top[pair],
-    )
-    gains = (log_rising(shapes, counts[:, ::-1]) - log_rising(shapes, counts)).sum(axis=1)
+    counts = state.group_counts(data)[:, pair].astype(float)
+    shapes = state.group_concentration * top[pair]
+    gains = jnp.diff(log_rising(shapes, jnp.stack([counts, counts[:, ::-1]])).sum(axis=2), axis=0)[
+        0
+    ]
     swapped = accepts(keys[1], data.fold(add, gains, state.active)) & (counts.sum(axis=1) > 0)
     labels = state.labels + swapped[data.groups] * signs * (pair[1] - pair[0])
     new = state._replace(labels=labels.astype(state.labels.dtype))

@@ -67,6 +67,23 @@ def match_cells(
     return places, total
 
 
+def _draw_all_places(
+    key: Key, beta: Array, sizes: Float[Array, "distribution place"]
+) -> tuple[Int[Array, "distribution place"], Array]:
+    """Apply `Process.draw_places` to each distribution that has rows, and say if all fit."""
+    used = sizes.any(axis=1)
+    order = jnp.argsort(~used)
+
+    def draw(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        own, fits = Process(beta, 0.0).draw_places(
+            jax.random.fold_in(key, i), sizes[order[i]], jnp.array(0)
+        )
+        return carry[0].at[order[i]].set(own), carry[1] & fits
+
+    unmoved = jnp.broadcast_to(jnp.arange(sizes.shape[1]), sizes.shape)
+    return lax.fori_loop(0, used.sum(), draw, (unmoved, jnp.array(True)))
+
+
 def move_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
     """Move whole groups between distributions, with all weights and atoms integrated out.
 
@@ -107,10 +124,7 @@ def move_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
     (labels, moved), table = lax.scan(
         attempt, (state.group_labels, jax.tree.map(by_place, sums)), (movers, cells, *noise)
     )
-    places, fits = lax.map(
-        lambda x: Process(state.concentration, 0.0).draw_places(x[0], x[1], jnp.array(0)),
-        (jax.random.split(keys[3], len(moved[0])), moved[0]),
-    )
+    places, fits = _draw_all_places(keys[3], state.concentration, moved[0])
 
     def adopt(state: State) -> State:
         rows = jnp.where(cell_of < count, table.ravel()[cell_of], state.labels)
@@ -120,7 +134,7 @@ def move_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
         )
         return reorder(state, data, (places + depth * jnp.arange(len(places))[:, None]).ravel())
 
-    return when(fits.all() & (by_place(state.sizes)[:, -1] == 0).all(), adopt, state)
+    return when(fits & (by_place(state.sizes)[:, -1] == 0).all(), adopt, state)
 
 
 def draw_all_labels(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from polyax.components import Rows
 from polyax.components.base import Atoms, Labels
+from polyax.distributions.special import softplus
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference import shards
 from polyax.inference.blocks.metropolis import accepts
@@ -238,7 +239,7 @@ def split_or_merge(
             second = inside & jnp.where(split, uniforms < jax.nn.sigmoid(odds), labels == pair[1])
             # The two sides have no names, so a split could also be drawn the other way round.
             signed = jnp.where(second, odds, -odds)
-            chances = jnp.where(inside, jax.nn.log_sigmoid(jnp.stack([signed, -signed])), 0)
+            chances = jnp.where(inside, -softplus(jnp.stack([-signed, signed])), 0)
             found = *tally(family, rows, jnp.where(inside, second, 2), 2), chances.sum(axis=1)
             marked = carry[0].at[number].set(jnp.where(second, size + 1, labels))
             return marked, jax.tree.map(jnp.add, carry[1], found)

@@ -1,5 +1,6 @@
 """Basis and Gaussian-process regression: slice steps on hyperparameters, and normal draws."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,14 +10,14 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
-from numpyro.distributions import ImproperUniform, constraints
 
 from polyax.data.formula import MAX_TERMS
 from polyax.data.regression_table import RegressionTable
 from polyax.distributions.special import product
 from polyax.distributions.uniform import Key
+from polyax.inference.blocks.adaptive_slice import Moments, first_moments, learn, slice_vector
 from polyax.inference.blocks.linear import Quadratic
-from polyax.inference.blocks.slice_step import learn_positive
+from polyax.inference.blocks.slice_step import allowed
 from polyax.inference.chain import Chain
 from polyax.inference.run import Run
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
@@ -46,6 +47,7 @@ class State(NamedTuple):
 
     hyperparameters: dict[str, Array]
     linear: Float[Array, " term+basis"]
+    moments: Moments
 
 
 def prepare(model: Smooth, table: RegressionTable, settings: Gibbs) -> tuple[Data, Prior]:
@@ -105,43 +107,40 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
         unit = prior.units[name]
         usual = unit * 50 ** -jax.random.uniform(each, unit.shape)
         values[name] = jnp.broadcast_to(starting_value(law, usual), unit.shape)
-    return State(values, jnp.zeros(jax.eval_shape(conditional, values, data, prior)[0].pull.shape))
+    linear = jnp.zeros(jax.eval_shape(conditional, values, data, prior)[0].pull.shape)
+    return State(values, linear, first_moments(_logs(values, prior)[0]))
 
 
-def draw_hyperparameters(key: Key, values: Variables, data: Data, prior: Prior) -> Variables:
-    """Update each learnt value in turn, with f and β integrated out."""
+def _logs(values: Variables, prior: Prior) -> tuple[Float[Array, " learnt"], Callable]:
+    """Give the logarithms of the learnt values as one vector, and the way back to their names."""
     laws = prior.model.hyperparameters(prior.units)
-    laws = {name: law for name, law in laws.items() if is_learnt(law)}
-    if not laws:
-        return values
-    start, unravel = ravel_pytree({name: values[name] for name in laws})
-    flat_prior = ImproperUniform(constraints.positive, (), ())
+    return ravel_pytree({name: jnp.log(values[name]) for name in laws if is_learnt(laws[name])})
 
-    def log_density(flat: Array) -> Array:
-        own = unravel(flat)
-        logs = (
-            jnp.where(law.support(own[name]), law.log_prob(own[name]), -jnp.inf).sum()
-            for name, law in laws.items()
+
+def draw_hyperparameters(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    """Update the learnt values' logarithms together, with f and β integrated out."""
+    values, laws = state.hyperparameters, prior.model.hyperparameters(prior.units)
+    start, unravel = _logs(values, prior)
+    if not len(start):
+        return state
+
+    def log_density(logs: Array) -> Array:
+        own = jax.tree.map(jnp.exp, unravel(logs))
+        priors = (
+            jnp.where(allowed(x, laws[name]), laws[name].log_prob(x), -jnp.inf).sum()
+            for name, x in own.items()
         )
-        return sum(logs) + conditional(values | own, data, prior)[1]
+        return sum(priors) + logs.sum() + conditional(values | own, data, prior)[1]
 
-    def update(i: Array, flat: Array) -> Array:
-        new = learn_positive(
-            jax.random.fold_in(key, i),
-            flat[i],
-            flat_prior,
-            lambda x: log_density(flat.at[i].set(x)),
-            width=2.5,
-        )
-        return flat.at[i].set(new)
-
-    return values | unravel(lax.fori_loop(0, len(start), update, start))
+    logs = slice_vector(key, start, log_density, state.moments, index)
+    values = values | jax.tree.map(jnp.exp, unravel(logs))
+    return state._replace(hyperparameters=values, moments=learn(state.moments, logs, index))
 
 
 def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
     keys = jax.random.split(key)
-    values = draw_hyperparameters(keys[0], state.hyperparameters, data, prior)
-    return State(values, conditional(values, data, prior)[0].draw(keys[1]))
+    state = draw_hyperparameters(keys[0], state, data, prior, index)
+    return state._replace(linear=conditional(state.hyperparameters, data, prior)[0].draw(keys[1]))
 
 
 def observe(state: State, data: Data, prior: Prior) -> Observation:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Real
 
+from polyax.data import Corpus
 from polyax.inference import shards
 from polyax.inference.blocks.labels import Allocation, Counts, topic_sizes
 from polyax.inference.blocks.topics import TopicState, expected_topics
@@ -14,9 +15,13 @@ from polyax.inference.tokens import Tokens
 from polyax.priors.hyperparameters import is_learnt
 
 
-def default_sweeps(num_tokens: int) -> int:
-    """Give the unit of run length: 110 million labels a chain, within 200 to 2,000 sweeps."""
-    return int(np.clip(round(1.1e8 / num_tokens / 20) * 20, 200, 2000))
+def default_sweeps(corpus: Corpus, num_topics: int) -> int:
+    """Give the unit of run length: 110 million labels a chain, within 200 to 2,000 sweeps.
+
+    It is less, but no less than 300, where φ would otherwise have over 400 million entries drawn.
+    """
+    most = np.clip(4e8 / (corpus.shape[1] * num_topics), 300, 2000)
+    return 20 * round(np.clip(1.1e8 / corpus.num_tokens, 200, most) / 20)
 
 
 def _observe(

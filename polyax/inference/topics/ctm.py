@@ -67,7 +67,7 @@ def prepare(model: CTM, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Prior]
 
 
 def default_schedule(model: CTM, corpus: Corpus) -> Schedule:
-    sweeps = default_sweeps(corpus.num_tokens)
+    sweeps = default_sweeps(corpus, model.num_topics)
     # A long document's logits are tied closely to its labels, so they settle slowly.
     unit = sweeps * min(4, max(1, corpus.num_tokens // len(corpus) // 700))
     return Schedule(2 * unit, sweeps, thinning=2, num_heuristic=unit * 5 // 4)

@@ -5,6 +5,7 @@ A topic keeps its column, so that it can be averaged, while its place among the 
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -20,12 +21,14 @@ from polyax.inference import shards
 from polyax.inference.blocks.concentration import draw_exposure, draw_table_counts, expected_tables
 from polyax.inference.blocks.labels import (
     BY_DOCUMENT,
+    Allocation,
+    Counts,
     draw_labels_collapsed,
     random_allocation,
     topic_sizes,
 )
 from polyax.inference.blocks.slice_step import slice_positive
-from polyax.inference.blocks.topics import draw_topics
+from polyax.inference.blocks.topics import TopicState, draw_topics
 from polyax.inference.blocks.weights import Process
 from polyax.inference.chain import Chain
 from polyax.inference.mixtures.methods import MOST_CROWDED
@@ -77,6 +80,11 @@ def prepare(model: HDPTopics, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, 
     chunks = settings.chunks or default_chunks(_usual_width(corpus))
     tokens = lay_out(corpus, model.size, chunks, settings.num_devices)
     return tokens, Prior(top, doc, word, np.array(initial))
+
+
+def default_schedule(model: HDPTopics, corpus: Corpus) -> Schedule:
+    """There tend to be several sticks for each topic that a search has room for."""
+    return lda.default_schedule(corpus, 4 * _usual_width(corpus))
 
 
 def _start(key: Key, tokens: Tokens, prior: Prior) -> Guess:
@@ -133,11 +141,29 @@ def draw_weights(key: Key, state: State, tokens: Tokens, prior: Prior) -> State:
     return State(state.lda._replace(doc_concentration=each), places, gamma, alpha)
 
 
+def draw_likely_topics(
+    key: Key, old: TopicState, counts: Allocation, prior: Prior, tokens: Tokens, index: Index
+) -> TopicState:
+    """Update the first two fifths of the topics, and on every fifth sweep all of them and β.
+
+    Empty topics take the free sticks in the order of their columns, so the rest are seldom used.
+    """
+    size = math.ceil(0.4 * tokens.num_topics)
+
+    def likely() -> TopicState:
+        own = Counts(counts.doc_topic[:, :size], counts.word_topic[:, :size])
+        new = draw_topics(key, old._replace(probs=old.probs[:, :size]), own, None, tokens, index)
+        return old._replace(probs=old.probs.at[:, :size].set(new.probs))
+
+    every = partial(draw_topics, key, old, counts, prior.word, tokens, index)
+    return lax.cond(index % 5 == 0, every, likely)
+
+
 def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) -> State:
     """One scan of the partially collapsed sampler, with the weights renewed on every third."""
     keys, (allocation, topics, each) = jax.random.split(key, 3), state.lda
     counts = draw_labels_collapsed(keys[0], tokens, allocation, each, topics.probs)
-    topics = draw_topics(keys[1], topics, counts, prior.word, tokens, index)
+    topics = draw_likely_topics(keys[1], topics, counts, prior, tokens, index)
     state = state._replace(lda=lda.State(counts, topics, each))
 
     def renewed() -> tuple:
@@ -205,7 +231,8 @@ def _sticks_needed(guess: Guess, num_devices: int) -> int:
     """Give a truncation whose last stick should be used once in 4,000 draws."""
     tables = np.asarray(expected_tables(guess.allocation.doc_topic, guess.doc_concentration))
     tables = shards.from_processes(tables.sum(axis=0), num_devices)
-    used, total = tables.any(axis=0).sum() + 6, tables.sum() + 3
+    used, total = tables.any(axis=0).sum(), tables.sum() + 3
+    used += 6 + min(used, 80) // 3  # Exact sweeps open small topics that a search does not.
     gamma = 1.0
     for _ in range(20):
         gamma = used / math.log1p(total / gamma)
@@ -266,4 +293,4 @@ def run(model: HDPTopics, corpus: Corpus, how: Run) -> tuple[HDPTopics, list[Cha
             return run(model._with(truncation=min(size, MAX_TOPICS)), corpus, how)
 
 
-GIBBS = Method(SAMPLER, prepare, lda.default_schedule, run)
+GIBBS = Method(SAMPLER, prepare, default_schedule, run)

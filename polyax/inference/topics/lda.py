@@ -50,8 +50,8 @@ def prepare(model: LDA, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Concen
     ), prior
 
 
-def default_schedule(model: LDA, corpus: Corpus) -> Schedule:
-    sweeps = default_sweeps(corpus.num_tokens)
+def default_schedule(corpus: Corpus, num_topics: int) -> Schedule:
+    sweeps = default_sweeps(corpus, num_topics)
     return Schedule(sweeps * 3 // 4, sweeps // 4, thinning=1, num_heuristic=sweeps * 3 // 5)
 
 
@@ -97,7 +97,7 @@ def snapshot(key: Key, state: State, tokens: Tokens, prior: Concentrations) -> V
 
 observe_sites = common.observe_sites
 SAMPLER = Sampler(init, sweep, observe, snapshot, Search(search.start, search.improve), BY_DOCUMENT)
-GIBBS = Method(SAMPLER, prepare, default_schedule)
+GIBBS = Method(SAMPLER, prepare, lambda model, corpus: default_schedule(corpus, model.num_topics))
 
 
 class Known(NamedTuple):
