@@ -7,6 +7,8 @@ import platform
 from importlib import import_module, metadata
 from pathlib import Path
 
+from benchmarks.tables import markdown
+
 # Each benchmark's function, and its numbers of topics if it runs on corpora.
 BENCHMARKS = {
     "lda-sweeps": ("sweeps.lda", [20, 100, 500]),
@@ -46,12 +48,6 @@ BENCHMARKS = {
 CORPORA = ["ap", "20ng", "nips"]
 
 
-def _show(value: object) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("benchmark", choices=BENCHMARKS)
@@ -84,10 +80,9 @@ def main() -> None:
     )
     header = None
     for row in rows:
-        if list(row) != header:
-            header = list(row)
-            print("\n| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
-        print("| " + " | ".join(map(_show, row.values())) + " |", flush=True)
+        lines = markdown([row]).splitlines()
+        print(*(["", *lines] if list(row) != header else lines[2:]), sep="\n", flush=True)
+        header = list(row)
 
 
 if __name__ == "__main__":

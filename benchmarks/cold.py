@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.corpora import BETA, load, perplexity, smooth
+from benchmarks.timing import peak_gigabytes
 
 
 def _run(counts: tuple[sparse.csr_array, ...], tool: str, num_topics: int, **options: int) -> dict:
@@ -60,9 +61,7 @@ def memory(folder: Path, corpus: str, num_topics: int, seeds: int) -> Iterator[d
 
 
 def _stop_the_clock() -> dict:
-    # This is the process's own peak. `getrusage` would inherit its parent's.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return {"finished": time.time(), "GB": int(status["VmHWM"].split()[0]) * 1024 / 1e9}
+    return {"finished": time.time(), "GB": peak_gigabytes()}
 
 
 def _child(folder: str, tool: str, num_topics: str, options: str) -> dict:

@@ -1,7 +1,6 @@
 """Mixtures, beside scikit-learn, bayesm, Bioconductor's DirichletMultinomial and NUTS."""
 
 import json
-import resource
 import subprocess
 import sys
 import warnings
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import run_r, timed
+from benchmarks.timing import peak_gigabytes, run_r, timed
 
 
 def twelve_gaussians(rows: int, seed: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +56,7 @@ def _cluster(tool: str, rows: int, start: int) -> dict:
         return fit.labels, "warned" if fit.problems() else "passed", rate
 
     seconds, (labels, checks, rate) = timed(by_peer if tool == "scikit-learn" else by_polyax)
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    memory = peak_gigabytes()
     from sklearn.metrics import adjusted_rand_score
 
     found = {
@@ -90,7 +89,7 @@ def scaling() -> Iterator[dict]:
         yield {"rows": f"{rows:,}"} | _in_process("polyax", rows, 0)
 
 
-_BAYESM = """y <- scale(as.matrix(read.csv("{path}")))
+BAYESM = """y <- scale(as.matrix(read.csv("{path}")))
     d <- ncol(y); y <- y * sqrt(nrow(y) / (nrow(y) - 1)); set.seed(1)
     hyper <- list(alim = c(0.0999, 0.1001), nulim = log(c(2.999, 3.001)), vlim = c(0.2499, 0.2501))
     prior <- list(lambda_hyper = hyper, Prioralpha = list(Istarmin = 1, Istarmax = 20, power = 2))
@@ -132,7 +131,7 @@ def effective_samples(folder: Path) -> Iterator[dict]:
     for name, table in tables.items():
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             table.to_csv(file.name, index=False)
-            seconds, *draws = run_r(_BAYESM.format(path=file.name))
+            seconds, *draws = run_r(BAYESM.format(path=file.name))
         yield {"data": name, "tool": "bayesm"} | describe(seconds, np.reshape(draws, (4, -1)))
         for method, lengths in ((None, {}), ("nuts", {"num_warmup": 150, "num_samples": 100})):
             model = px.models.DPMixture(truncation=None if method is None else 12)

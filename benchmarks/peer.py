@@ -1,9 +1,13 @@
-"""tomotopy, behind the few calls that the benchmarks need. It imports no JAX."""
+"""tomotopy and MALLET, behind the few calls that the benchmarks need. It imports no JAX."""
 
+import re
+import subprocess
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tomotopy
 from scipy import sparse
 
@@ -49,3 +53,45 @@ class Tomotopy:
         logits = np.zeros((self.shape[0], self.model.k))
         logits[self.rows] = [doc.beta for doc in self.model.docs]
         return logits
+
+
+class Mallet:
+    """MALLET's LDA with fixed priors, by its command line. Times leave out starting and loading."""
+
+    def __init__(self, counts: sparse.csr_array, folder: Path) -> None:
+        self.shape, self.folder = counts.shape, folder
+        self.rows = np.flatnonzero(np.diff(counts.indptr))
+        with (folder / "documents.txt").open("w") as file:
+            for row in self.rows:
+                span = slice(*counts.indptr[row : row + 2])
+                print(row, "x", *np.repeat(counts.indices[span], counts.data[span]), file=file)
+        command = "mallet import-file --input documents.txt --output corpus --keep-sequence"
+        subprocess.run([*command.split(), "--token-regex", "[0-9]+"], cwd=folder, check=True)
+
+    def train(self, num_topics: int, sweeps: int, alpha: float, beta: float) -> np.ndarray:
+        """Run a fresh chain on one thread.
+
+        Give the seconds at every tenth sweep, from the start.
+        """
+        command = (
+            f"mallet train-topics --input corpus --num-topics {num_topics} --beta {beta} "
+            f"--alpha {alpha * num_topics} --num-iterations {sweeps} --show-topics-interval 0 "
+            "--random-seed 1 --output-state state.gz"
+        )
+        with subprocess.Popen(command.split(), cwd=self.folder, stderr=subprocess.PIPE) as process:
+            marks = [
+                time.perf_counter()
+                for line in process.stderr
+                if re.match(rb"total tokens|<\d+> LL", line)
+            ]
+        return np.array(marks) - marks[0]
+
+    def counts(self, num_topics: int) -> tuple[np.ndarray, np.ndarray]:
+        """Give the documents × topics and topics × words counts of the last chain's labels."""
+        tokens = pd.read_csv(self.folder / "state.gz", sep=" ", comment="#", header=None)
+        rows, words, topics = self.rows[tokens[0]], tokens[4], tokens[5]
+        ones, (num_documents, num_words) = np.ones(len(rows)), self.shape
+        return (
+            sparse.coo_array((ones, (rows, topics)), (num_documents, num_topics)).toarray(),
+            sparse.coo_array((ones, (topics, words)), (num_topics, num_words)).toarray(),
+        )

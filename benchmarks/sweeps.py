@@ -1,8 +1,9 @@
 """Exact sweeps a second, once compiled, summed over one chain for each core."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import polyax as px
 from benchmarks.corpora import ALPHA, BETA, load
@@ -15,10 +16,17 @@ from polyax.inference.sampler import Schedule
 SECONDS = 1.5
 
 
+def exact_sweeps(model: Any, corpus: px.data.Corpus, chains: int) -> Callable[[int], float]:
+    """Give a clock for so many sweeps. Starting the chains and fetching their results count."""
+    sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
+    data, prior = prepare(model.resolve(corpus), corpus, px.inference.Gibbs())
+    return lambda sweeps: timed(
+        lambda: run_chains(sampler, data, [prior] * chains, Schedule(sweeps - 1, 1), 0)
+    )[0]
+
+
 def _race(folder: Path, corpus: str, model: px.models.Model) -> dict:
     train, cores = px.data.Corpus(load(folder, corpus)[0]), len(os.sched_getaffinity(0))
-    sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
-    data, prior = prepare(model.resolve(train), train, px.inference.Gibbs())
     peer = Tomotopy(type(model).__name__, train.counts, model.num_topics, seed=0)
     if isinstance(model, px.models.LDA):
         peer.fix_alpha()
@@ -28,11 +36,7 @@ def _race(folder: Path, corpus: str, model: px.models.Model) -> dict:
         peer_sweeps = peer.model.optim_interval
     peer.train(0, cores)
 
-    def ours(sweeps: int) -> float:
-        # Starting the chains and fetching their results are counted against polyax.
-        schedule = Schedule(sweeps - 1, 1)
-        return timed(lambda: run_chains(sampler, data, [prior] * cores, schedule, 0))[0]
-
+    ours = exact_sweeps(model, train, cores)
     ours(1)
     our_sweeps = max(25, round(2 * SECONDS / (ours(4) / 4)))
     theirs, mine = take_turns(

@@ -22,6 +22,7 @@ import polyax
 from polyax import results
 from polyax.data.digest import digest
 from polyax.data.holdout import hold_out
+from polyax.distributions.fusion import current_device
 from polyax.inference import memory, shards
 from polyax.inference.chain import Chain, Paused
 from polyax.inference.kernel import Kernel
@@ -59,7 +60,7 @@ def _platform(num_devices: int) -> dict[str, Any]:
     """Describe what the layout of a chain's state depends on."""
     return {
         "dtype": jnp.result_type(float).name,
-        "device": jax.devices()[0].device_kind,
+        "device": current_device().device_kind,
         "shards": shards.held(num_devices),
     }
 

@@ -85,14 +85,14 @@ class Case(NamedTuple):
         ``(data folder, scratch folder, scale) ->`` the file to fit.
     calls
         Functions of the fit and its data, beyond those that every fit has.
-    peers
-        The names of functions in `benchmarks.scoreboard.peers`.
+    peer
+        The name of a function in `benchmarks.scoreboard.peers`.
     """
 
     settings: dict[str, Any]
     write: Callable[[Path, Path, int], Path]
     calls: Calls
-    peers: tuple[str, ...] = ("nuts",)
+    peer: str = "nuts"
 
 
 _POSTS, _TITLES = _documents("poliblog5k.mtx.gz", 70), _documents("googlenews.mtx", 300)
@@ -114,9 +114,9 @@ _GROUPS = {"group": "site", "columns": ["a"]}
 _SUBJECTS = {"formula": "path ~ time", "group": "subject"}
 
 CASES = {
-    "LDA": Case({"num_topics": 7}, _POSTS, _TOPICS, ("tomotopy",)),
-    "CTM": Case({"num_topics": 7}, _POSTS, _TOPICS, ("tomotopy",)),
-    "HDPTopics": Case({}, _POSTS, _TOPICS, ("tomotopy",)),
+    "LDA": Case({"num_topics": 7}, _POSTS, _TOPICS, "tomotopy"),
+    "CTM": Case({"num_topics": 7}, _POSTS, _TOPICS, "tomotopy"),
+    "HDPTopics": Case({}, _POSTS, _TOPICS, "tomotopy"),
     "DMCounts": Case({}, _COUNTS, _SCORES),
     "DMRegression": Case({"formula": "~ arm"}, _COUNTS, _PREDICT),
     "LogisticNormalCounts": Case({"formula": "~ arm"}, _COUNTS, _PREDICT),
@@ -124,10 +124,10 @@ CASES = {
         {"column": "heavy"},
         _MEASUREMENTS,
         {"cdf": lambda fit, data: fit.cdf(np.linspace(-5, 5, 50))},
-        ("bootstrap",),
+        "bootstrap",
     ),
-    "FiniteMixture": Case({"num_components": 3} | _POINTS, _MEASUREMENTS, _DENSITY, ("bayesm",)),
-    "DPMixture": Case(_POINTS, _MEASUREMENTS, _DENSITY, ("bayesm",)),
+    "FiniteMixture": Case({"num_components": 3} | _POINTS, _MEASUREMENTS, _DENSITY, "bayesm"),
+    "DPMixture": Case(_POINTS, _MEASUREMENTS, _DENSITY, "bayesm"),
     "NaiveBayes": Case({"num_classes": 7}, _TITLES, _LABELS),
     "DMMixture": Case({"num_components": 2}, _COUNTS, _LABELS),
     "GroupedMixture": Case({"num_components": 3} | _GROUPS, _MEASUREMENTS, _DENSITY),

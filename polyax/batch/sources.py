@@ -49,7 +49,8 @@ def _kind(path: Path, arguments: dict[str, Any]) -> str:
     """Take the first reader that suits the file and has every argument."""
     if path.is_dir():
         return "texts"
-    kinds = ["table", "counts", "texts"] if suffix_of(path) in TABLE_SUFFIXES else ["corpus"]
+    kinds = ["table", "counts", "texts"]
+    kinds = kinds if suffix_of(path) in TABLE_SUFFIXES else ["corpus", *kinds]
     return max(kinds, key=lambda kind: len(set(arguments) & set(keys(kind))))
 
 

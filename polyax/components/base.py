@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from numpyro.distributions import Distribution
 
 from polyax.data import as_number_table
+from polyax.distributions.fusion import on_cpu
 from polyax.distributions.uniform import Key
 from polyax.priors.record import Record
 
@@ -65,7 +66,7 @@ class Learnable(NamedTuple):
 def sum_by_label(
     terms: Float[Array, "row ..."], labels: Labels, size: int
 ) -> Float[Array, "atom ..."]:
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         return jax.ops.segment_sum(terms, labels, size)
     # Float scatters are not reproducible on a GPU.
     return jnp.tensordot(jax.nn.one_hot(labels, size), terms, (0, 0), precision="highest")

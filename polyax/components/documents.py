@@ -11,6 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 from scipy import sparse, special
 
+from polyax.data.padding import padded
+from polyax.distributions.fusion import on_cpu
 from polyax.distributions.special import log_rising
 
 Entries = Int[Array, " entry"]
@@ -65,37 +67,32 @@ class Documents:
         pairs, pair = np.unique(columns[1].astype(np.int64) << 31 | columns[2], return_inverse=True)
         constant = special.gammaln(totals + 1.0)
         constant -= np.bincount(cells.row, special.gammaln(cells.data + 1.0), len(totals))
-        fields: list[Any] = [np.pad(x, (0, piece)).astype(np.int32) for x in (*columns, pair)]
-        starts = np.searchsorted(rows, np.arange(len(totals) + 1)).astype(np.int32)
-        fields += [
-            (pairs >> 31, pairs & 2**31 - 1),
-            starts,
-            totals,
-            constant,
-            matrix.shape,
-            tokens,
-            piece,
+        fields: list[Any] = [
+            padded(np.pad(x, (0, piece)), 0).astype(np.int32) for x in (*columns, pair)
         ]
+        starts = np.searchsorted(rows, np.arange(len(totals) + 1)).astype(np.int32)
+        fields += [(padded(pairs >> 31, 0), padded(pairs & 2**31 - 1, 1)), starts, totals, constant]
+        fields += [matrix.shape, tokens, piece]
         return cls(*fields)
 
     def shard(self, number: int, count: int) -> Self:
         """On the host, give every so many rows. Empty rows and entries make all shards alike."""
         if count == 1:
             return self
-        real, size = np.asarray(self.rows)[: -self.piece], -(-self.shape[0] // count)
+        real, size = np.asarray(self.rows)[: self.starts[-1]], -(-self.shape[0] // count)
         length = int(np.bincount(real % count, minlength=1).max()) + self.piece
         own = np.flatnonzero(real % count == number)
 
-        def padded(values: Any, length: int) -> Any:
+        def filled(values: Any, length: int) -> Any:
             return np.pad(values, (0, length - len(values)))
 
-        entries = {name: padded(getattr(self, name)[own], length) for name in _BY_ENTRY}
+        entries = {name: filled(getattr(self, name)[own], length) for name in _BY_ENTRY}
         return replace(
             self,
             **entries | {"rows": entries["rows"] // count},
             starts=np.searchsorted(real[own] // count, np.arange(size + 1)).astype(np.int32),  # type: ignore[arg-type]
-            given=padded(self.given[number::count], size),
-            constant=padded(self.constant[number::count], size),
+            given=filled(self.given[number::count], size),
+            constant=filled(self.constant[number::count], size),
             shape=(size, self.shape[1]),
         )
 
@@ -115,11 +112,7 @@ class Documents:
     def sum_by_row(self, terms: Callable[[Self], Array], size: int) -> Float[Array, "atom row"]:
         """Add up ``terms(entries)``, which has a column for each atom, a block at a time."""
         length = len(self.rows)
-        block = (
-            min(length, max(256, 2**16 // size))
-            if jax.default_backend() == "cpu"
-            else min(length, 2**26 // size)
-        )
+        block = min(length, max(256, 2**16 // size)) if on_cpu() else min(length, 2**26 // size)
 
         def add(total: Array, i: Array) -> tuple[Array, None]:
             start = jnp.minimum(i * block, length - block)

@@ -27,7 +27,7 @@ from polyax.components.base import (
 )
 from polyax.data import NumberTable
 from polyax.distributions import NormalInverseWishart
-from polyax.distributions.fusion import stored
+from polyax.distributions.fusion import on_cpu, stored
 from polyax.distributions.gamma import draw_gamma
 from polyax.distributions.small_matrices import cholesky, solve_lower
 from polyax.distributions.special import log_ratio, product
@@ -192,11 +192,7 @@ class Gaussian(Component):
                 return height - sum(row**2 for row in rows) / 2
 
             parts = tuple(part.astype(x.dtype) for part in (whiten, offset, constant))
-            return (
-                lax.map(one, parts)
-                if jax.default_backend() == "cpu" and x.size > 1000
-                else jax.vmap(one)(parts)
-            )
+            return lax.map(one, parts) if on_cpu() and x.size > 1000 else jax.vmap(one)(parts)
 
         return score
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar
 
 import jax
@@ -47,12 +48,17 @@ class Linear(Component):
     variance
         A cluster's typical residual variance, as a share of the response's. It and ``precision``
         are learnt if they are given priors.
+    centre, scale
+        What standardises the response: by default, its mean and standard deviation. Given both, the
+        prior owes nothing to the responses.
     """
 
     formula: str
     precision: Any = prior(0.05)
     df: float = prior(3.0)
     variance: Any = prior(0.25)
+    centre: float | None = prior()
+    scale: float | None = prior()
 
     learnable: ClassVar = {
         "precision": Learnable("atom_precision", 0.02),
@@ -65,6 +71,12 @@ class Linear(Component):
                 f"the formula {self.formula!r} needs one column on its left, as in 'y ~ x'"
             )
         check_scale("df", self.df)
+        if not (
+            self.centre is None or (isinstance(self.centre, Real) and math.isfinite(self.centre))
+        ):
+            raise ValueError(f"centre must be one number, not {self.centre!r}")
+        if self.scale is not None:
+            check_scale("scale", self.scale)
         for name in self.learnable:
             check_single(name, getattr(self, name))
 
@@ -76,6 +88,7 @@ class Linear(Component):
     def coding(self, table: NumberTable) -> Coding:
         design, ([centre], [scale]) = Design(self.formula, table.covariates), moments(table.values)
 
+        centre, scale = centre if self.centre is None else self.centre, self.scale or scale
         dtype = jnp.result_type(float)
 
         def encode(table: NumberTable, rows: Any) -> Rows:

@@ -46,7 +46,7 @@ def _columns_in(node: ast.AST, formula: str) -> set[str]:
 
 
 def _check_no_clash(formula: str, columns: set[str], inside: set[str], called: set[str]) -> None:
-    """formulaic looks up columns, transforms and its own stand-ins for quoted names in one place."""
+    """formulaic keeps columns, transforms and its stand-ins for quoted names in one place."""
     stand_ins = [re.sub(r"\W", "_", name) for name in inside if not name.isidentifier()]
     repeated = {name for name in stand_ins if stand_ins.count(name) > 1}
     if clashes := sorted(columns & {"Intercept", *called, *stand_ins} | repeated):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,17 @@ Arrays = TypeVar("Arrays")
 
 # This many numbers stay in a CPU's cache from one kernel to the next.
 _CHUNK = 8192
+
+
+def current_device() -> Any:
+    """Give the device that work goes to: JAX's first, unless `jax.default_device` names another."""
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def on_cpu() -> bool:
+    chosen = jax.default_device.value
+    return (getattr(chosen, "platform", chosen) or jax.default_backend()) == "cpu"
 
 
 def stored(arrays: Arrays) -> Arrays:
@@ -33,7 +44,7 @@ def stored(arrays: Arrays) -> Arrays:
         outside = tuple(np.full(2, length) for length in shaped.shape)
         return shaped.at[outside].set(0, mode="drop").reshape(array.shape)
 
-    return jax.tree.map(store, arrays) if jax.default_backend() == "cpu" else arrays
+    return jax.tree.map(store, arrays) if on_cpu() else arrays
 
 
 def draw_in_chunks(
@@ -46,7 +57,7 @@ def draw_in_chunks(
     ``take(array)`` gives the same rows of another array.
     """
     rows = len(table)
-    count = min(rows, -(-table.size // _CHUNK)) if jax.default_backend() == "cpu" else 1
+    count = min(rows, -(-table.size // _CHUNK)) if on_cpu() else 1
     if count <= 1:
         return draw(key, table, lambda array: array)
     size = -(-rows // count)
@@ -70,7 +81,7 @@ def map_rows(function: Callable[[list[Array]], Arrays], tables: Sequence[Array])
     """Apply a function of each row to a few rows at a time. A table of one row is shared by all."""
     rows = max(len(table) for table in tables)
     count = min(rows, max(table.size for table in tables) // (2 * _CHUNK))
-    if count <= 4 or jax.default_backend() != "cpu":
+    if count <= 4 or not on_cpu():
         return function(list(tables))
     size = -(-rows // count)
 

@@ -39,6 +39,8 @@ def named(kind: str, tree: Any) -> Arrays:
 
 def rebuilt(kind: str, paused: Paused, like: Any) -> Any:
     """Undo `named`."""
+    if missing := sorted(named(kind, like).keys() - paused.keys()):
+        raise ValueError(f"these chains lack {missing[0]!r}, so another version of polyax ran them")
     return jax.tree.unflatten(jax.tree.structure(like), [paused[x] for x in named(kind, like)])
 
 

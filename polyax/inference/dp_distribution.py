@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 from numpyro.distributions import Distribution
 
 from polyax.data import NumberTable
+from polyax.data.padding import padded
 from polyax.distributions.uniform import Key
 from polyax.inference.blocks.slice_step import learn_positive
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
@@ -27,8 +28,10 @@ class State(NamedTuple):
 
 
 def prepare(model: DPDistribution, table: NumberTable, settings: Gibbs) -> tuple[Ties, Any]:
-    arguments = model.arguments(table)
-    return Ties(arguments["counts"], arguments["masses"]), traced(model.concentration)
+    counts, masses = map(model.arguments(table).get, ("counts", "masses"))
+    return Ties(padded(counts, 0), None if masses is None else padded(masses, 1)), traced(
+        model.concentration
+    )
 
 
 def sweep(key: Key, state: State, ties: Ties, prior: Any, index: Index) -> State:

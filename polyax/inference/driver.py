@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from polyax.distributions.fusion import on_cpu
 from polyax.inference import memory, placement, shards
 from polyax.inference.chain import (
     Arrays,
@@ -181,7 +182,7 @@ def run_chains(
     draws that one call would have made. A sampler with no search skips the heuristic sweeps.
     """
     chain_method = chain_method or placement.default_chain_method()
-    if num_devices > 1 and (chain_method == "parallel" or jax.default_backend() == "cpu"):
+    if num_devices > 1 and (chain_method == "parallel" or on_cpu()):
         chain_method = "sequential"  # Otherwise the shards' exchanges could come out of order.
     where = Placement(chain_method == "vectorized", num_devices, sampler.by_row)
     threads = placement.num_cores() if chain_method == "parallel" else 1
@@ -228,7 +229,7 @@ def run_chains(
                 compile("snapshot", carry[0], first, 0)
             del first
             memory.check_chains(
-                stage.shapes["sample"], stage.compiled, schedule, where, len(teams), threads
+                stage.shapes["sample"], data, stage.compiled, schedule, where, len(teams), threads
             )
             results = [workers.submit(in_thread, run, members) for members in teams]
             # What failed has the news; the chains that it stopped have only the interruption.

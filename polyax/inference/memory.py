@@ -9,9 +9,13 @@ from typing import Any
 import jax
 import psutil
 
+from polyax.distributions.fusion import current_device
 from polyax.inference import shards
 from polyax.inference.placement import Placement
 from polyax.inference.sampler import Schedule
+
+# Below this many bytes of data and state, a sweep's scratch space cannot matter.
+_TINY = 80_000
 
 
 def _lines(path: Path) -> list[str]:
@@ -29,7 +33,7 @@ def free_on_host() -> float:
 
 def _free_on_device() -> float | None:
     """A CPU has no memory of its own."""
-    found = jax.local_devices()[0].memory_stats() or {}
+    found = current_device().memory_stats() or {}
     return found["bytes_limit"] - found["bytes_in_use"] if "bytes_limit" in found else None
 
 
@@ -42,11 +46,16 @@ def require(size: float, free: float, where: str, remedy: str) -> None:
 
 
 def _bytes(shapes: Any) -> int:
-    return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(shapes))
+    return sum(
+        math.prod(x.shape) * x.dtype.itemsize
+        for x in jax.tree.leaves(shapes)
+        if hasattr(x, "shape")
+    )
 
 
 def check_chains(
     shapes: Any,
+    data: Any,
     compiled: Mapping[str, Future],
     schedule: Schedule,
     where: Placement,
@@ -62,8 +71,9 @@ def check_chains(
     large = _bytes(means) * (1.5 + schedule.num_snapshots)
     kept = draws + 2 * num_teams * (_bytes(state) * here / where.num_devices + large)
     working = 3 * _bytes((state, means)) / where.num_devices
-    if "search" not in compiled or 20 * at_once * working > (device or host):
-        # This waits for the compiler, where a small search would rather begin.
+    tiny = working + _bytes(data) < _TINY
+    if not tiny and ("search" not in compiled or 20 * at_once * working > (device or host)):
+        # This waits for the compiler and takes longer than a tiny fit. A search would rather begin.
         scratch = compiled["sample"].result().memory_analysis()
         working = working / 3 + (scratch.temp_size_in_bytes if scratch else working)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from polyax.distributions.fusion import on_cpu
 from polyax.inference import shards
 
 CHAIN_METHODS = "parallel", "sequential", "vectorized"
@@ -17,7 +18,7 @@ def num_cores() -> int:
 
 
 def default_chain_method() -> Any:
-    return "parallel" if jax.default_backend() == "cpu" else "vectorized"
+    return "parallel" if on_cpu() else "vectorized"
 
 
 class Placement(NamedTuple):

@@ -15,6 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import UInt32
 
+from polyax.distributions.fusion import on_cpu
 from polyax.distributions.uniform import Key, philox_key
 from polyax.inference.placement import Placement
 from polyax.inference.sampler import Index, Sampler, Schedule, Variables, when
@@ -110,10 +111,14 @@ class Programs(NamedTuple):
     snapshot: Any
 
 
-@cache
 def programs(sampler: Sampler, where: Placement) -> Programs:
     """Wrap a sampler in `jax.jit`, once, so that JAX's caches find it again."""
-    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return _programs(sampler, where, on_cpu())
+
+
+@cache
+def _programs(sampler: Sampler, where: Placement, for_cpu: bool) -> Programs:
+    options = _CPU_OPTIONS if for_cpu else None
 
     def jit(function: Callable[..., Any], chain_axes: tuple, *donated: int) -> Any:
         def program(*arguments: Any) -> Any:

@@ -17,6 +17,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from polyax.distributions.fusion import on_cpu
 from polyax.distributions.uniform import Key
 
 Tree = TypeVar("Tree")
@@ -154,9 +155,10 @@ def on_each(
         (sides, join_arguments), joins = divide(arguments), []
 
         def local(*sides: list) -> tuple[list, list]:
-            on_cpu = jax.default_backend() == "cpu"
             outer = _ZERO.set(
-                jax.new_ref(lax.psum(number(), _AXIS) - size * (size - 1) // 2) if on_cpu else None
+                jax.new_ref(lax.psum(number(), _AXIS) - size * (size - 1) // 2)
+                if on_cpu()
+                else None
             )
             try:
                 results, join = divide(function(*join_arguments(sides)))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from polyax.data import Corpus
+from polyax.distributions.fusion import on_cpu
 from polyax.inference import memory, shards
 
 
@@ -36,7 +37,7 @@ class Chunks(NamedTuple):
 
 def default_chunks(num_topics: int) -> Chunks:
     """Fit a step's rows in a CPU's cache, or give a GPU enough to do."""
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         lanes = min(256, max(64, 12_800 // num_topics))
         return Chunks(lanes, steps=1024, documents=1024, group=max(lanes, 4_000_000 // num_topics))
     return Chunks(lanes=2**18, steps=128, documents=2**20)

@@ -17,6 +17,8 @@ from polyax.models.mixtures import Mixture, declare_rows
 from polyax.priors.hyperparameters import Hyperparameter, check_single, declare
 from polyax.priors.record import prior
 
+_OF_FAMILY = "variance", "precision", "centre", "scale"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DensityRegression(Mixture):
@@ -34,9 +36,9 @@ class DensityRegression(Mixture):
     weight_scale
         For weights that vary, the prior standard deviation of the sticks' standardised
         coefficients. By default it is learnt, under LogNormal(1, 1).
-    variance, precision
-        Those of `polyax.components.Linear`. By default they are learnt, under LogNormal(−2, 1.5)
-        and LogNormal(−3.5, 2).
+    variance, precision, centre, scale
+        Those of `polyax.components.Linear`. By default the first two are learnt, under
+        LogNormal(−2, 1.5) and LogNormal(−3.5, 2).
 
     Examples
     --------
@@ -51,10 +53,12 @@ class DensityRegression(Mixture):
     weight_scale: Hyperparameter | None = prior()
     variance: Hyperparameter | None = prior()
     precision: Hyperparameter | None = prior()
+    centre: float | None = prior()
+    scale: float | None = prior()
     truncation: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        Linear(self.formula, variance=self.variance, precision=self.precision)
+        Linear(self.formula, **{name: getattr(self, name) for name in _OF_FAMILY})
         super().__post_init__()
         check_single("weight_scale", self.weight_scale)
         if self.weights is not None and (
@@ -73,7 +77,7 @@ class DensityRegression(Mixture):
     @property
     def family(self) -> Linear:
         model = self._with_defaults()
-        return Linear(self.formula)._with(variance=model.variance, precision=model.precision)
+        return Linear(self.formula)._with(**{name: getattr(model, name) for name in _OF_FAMILY})
 
     def _with_family(self, family: Linear) -> Self:
         return self

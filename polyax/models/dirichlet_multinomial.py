@@ -35,7 +35,7 @@ LEVEL_SCALE, CATEGORY_SCALE = 5.0, 3.0
 
 def cheapest_form(table: CountTable) -> Counts:
     """Give the counts in whichever form has the quicker log-pmf."""
-    if table.counts.nnz < 0.4 * np.prod(table.shape):
+    if 200 < np.prod(table.shape) > 2.5 * table.counts.nnz:
         return SparseCounts.from_matrix(table.counts)
     return table.counts.toarray()
 

@@ -9,8 +9,10 @@ from scipy import stats
 
 import polyax as px
 from polyax.distributions.logistic_normal import contrast_basis
+from polyax.inference.blocks.hamiltonian import Reference
 from polyax.inference.blocks.log_rates import MOST_SEATED, LargeCounts, Seating
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
+from polyax.inference.counts.alternation import Motion, first_motion
 from tests.correctness.joint import Joint, run_sweeps
 from tests.standard_errors import mean_and_error
 
@@ -48,6 +50,14 @@ def _with_counts(rows, counts):
     return rows._replace(counts=counts, seating=seating)
 
 
+def _in_motion(state, coordinates):
+    """Take long Hamiltonian steps about the origin."""
+    point, reference, age = first_motion(coordinates.pack(state), len(TABLE))
+    identity = jnp.eye(len(point.position))
+    reference = Reference(identity[0], identity, identity, jnp.array(0.45), reference.moments)
+    return state._replace(motion=Motion(point, reference, age))
+
+
 def _fit_to_data(sites, logs):
     return (sites["counts"] * jnp.tanh(logs / 3)).sum(axis=0)
 
@@ -56,7 +66,10 @@ def dm_counts_joint(model):
     arguments, rows, prior = _prepare(dm_counts, model)
 
     def advance(key, sites):
-        state = dm_counts.State(sites["concentration"], sites.get("level", 0.0), 1.0)
+        state = dm_counts.State(
+            sites["concentration"], sites.get("level", jnp.zeros(())), jnp.ones(())
+        )
+        state = _in_motion(state, dm_counts.coordinates(rows, prior))
         state = run_sweeps(dm_counts.sweep, key, state, _with_counts(rows, sites["counts"]), prior)
         return {name: x for name, x in state._asdict().items() if name in sites}
 
@@ -85,6 +98,8 @@ def dm_regression_joint(model):
             old, old != 0, sites["level"], chance, jnp.array([1, 0.6, 1]), jnp.ones(terms)
         )
         fresh = data._replace(rows=_with_counts(data.rows, sites["counts"]))
+        if not model.sparse:
+            state = _in_motion(state, dm_regression.coordinates(state, fresh, prior))
         state = run_sweeps(dm_regression.sweep, key, state, fresh, prior)
         scores = state.coefficients[1:, free] / model.effect_scale
         if model.sparse:

@@ -24,8 +24,10 @@ _MOST_STEPS = 200
 
 
 class Point(NamedTuple):
+    """The log density may come as terms, whose differences keep their digits in float32."""
+
     position: Vector
-    log_density: Float[Array, ""]
+    log_density: Float[Array, "*term"]
     gradient: Vector
 
 
@@ -47,8 +49,18 @@ class Reference(NamedTuple):
     moments: Float[Array, "2 dense+1 dense+1"]
 
 
-def locate(log_density: Callable[[Vector], Array], position: Vector) -> Point:
-    return Point(position, *jax.value_and_grad(log_density)(position))
+def unlocated(position: Vector, shape: tuple[int, ...] = ()) -> Point:
+    """Give a point whose density `rotate` is to find. So the gradient is compiled only there."""
+    return Point(position, jnp.full(shape, jnp.nan, position.dtype), jnp.zeros_like(position))
+
+
+def _locate(log_density: Callable[[Vector], Array], position: Vector) -> Point:
+    terms, pull_back = jax.vjp(log_density, position)
+    return Point(position, terms, *pull_back(jnp.ones_like(terms)))
+
+
+def _choose(condition: Array, first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), first, second)
 
 
 def _on_dense(matrix: Square, vector: Vector) -> Vector:
@@ -66,20 +78,23 @@ def rotate(
     count = jnp.minimum(jnp.ceil(angle / reference.step), _MOST_STEPS)
     step = jnp.minimum(angle / count, reference.step)
 
-    def kick(point: Point, white: Vector, momentum: Vector) -> Vector:
-        return momentum + step / 2 * (_on_dense(reference.factor.T, point.gradient) + white)
+    def leap(i: Array, carry: tuple[Point, Point, Vector, Vector]) -> tuple:
+        start, point, white, momentum = carry
+        size = jnp.where(i < 0, 0, step)
+        momentum += size / 2 * (_on_dense(reference.factor.T, point.gradient) + white)
+        cos, sin = jnp.cos(size), jnp.sin(size)
+        white, momentum = cos * white + sin * momentum, cos * momentum - sin * white
+        position = jnp.where(i < 0, point.position, mean + _on_dense(reference.factor, white))
+        point = _locate(log_density, position)
+        momentum += size / 2 * (_on_dense(reference.factor.T, point.gradient) + white)
+        return _choose(i < 0, point, start), point, white, momentum
 
-    def leap(_: Array, carry: tuple[Point, Vector, Vector]) -> tuple[Point, Vector, Vector]:
-        momentum, cos, sin = kick(*carry), jnp.cos(step), jnp.sin(step)
-        white, momentum = cos * carry[1] + sin * momentum, cos * momentum - sin * carry[1]
-        point = locate(log_density, mean + _on_dense(reference.factor, white))
-        return point, white, kick(point, white, momentum)
-
-    first = start, _on_dense(reference.inverse, start.position - mean), normals[1:]
-    end, _, momentum = lax.fori_loop(0, count.astype(int), leap, first)
-    gain = end.log_density - start.log_density + (first[2] ** 2 - momentum**2).sum() / 2
+    first = start, start, _on_dense(reference.inverse, start.position - mean), normals[1:]
+    unknown = jnp.isnan(start.log_density).any().astype(int)
+    start, end, _, momentum = lax.fori_loop(-unknown, count.astype(int), leap, first)
+    gain = (end.log_density - start.log_density).sum() + (normals[1:] ** 2 - momentum**2).sum() / 2
     chance = jnp.where(jnp.isfinite(gain), jnp.exp(jnp.minimum(gain, 0)), 0)
-    return jax.tree.map(lambda x, y: jnp.where(uniforms[1] < chance, x, y), end, start), chance
+    return _choose(uniforms[1] < chance, end, start), chance
 
 
 def _refit(old: Reference) -> Reference:
@@ -96,7 +111,7 @@ def _refit(old: Reference) -> Reference:
     inverse = (solve_triangular(lower, vectors, lower=True, trans=1) * values**0.25).T
     mean = means[0] + product(factor, product(means[1], factor))
     new = Reference(mean, factor, inverse, old.step, old.moments / 2)
-    return jax.tree.map(lambda x, y: jnp.where(jnp.isfinite(inverse.sum()), x, y), new, old)
+    return _choose(jnp.isfinite(inverse.sum()), new, old)
 
 
 def adapt(reference: Reference, point: Point, chance: Array, index: Any) -> Reference:

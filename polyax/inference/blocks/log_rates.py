@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from polyax.data.padding import padded
 from polyax.distributions import SparseCounts
 from polyax.distributions.fusion import stored
 from polyax.distributions.gamma import draw_log_gamma
@@ -52,9 +53,10 @@ def seat(entries: SparseCounts, groups: Int[np.ndarray, " row"], num_groups: int
     firsts = np.bincount(cells[small], minlength=num_groups * size).reshape(-1, size)
     which, earlier = np.nonzero(counts[small, None] > np.arange(1, MOST_SEATED))
     pairs, times = np.unique(cells[~small] << 31 | counts[~small], return_counts=True)
-    large: tuple = pairs >> 31, (pairs & 2**31 - 1).astype(float), times.astype(float)
-    seated: tuple = firsts, cells[small][which], earlier + 1.0, LargeCounts(*large)
-    return Seating(*seated)
+    large = padded(pairs >> 31, 0), padded(1.0 * (pairs & 2**31 - 1), 1), padded(1.0 * times, 0)
+    # Customers who only pad never open a table.
+    seated: tuple = firsts, padded(cells[small][which], 0), padded(earlier + 1.0, np.inf)
+    return Seating(*seated, LargeCounts(*large))  # type: ignore[call-arg]
 
 
 class Evidence(NamedTuple):

@@ -20,6 +20,7 @@ from polyax.inference.blocks.log_rates import (
     seat,
 )
 from polyax.inference.blocks.metropolis import accepts, tune
+from polyax.inference.counts.alternation import MOST_PARAMETERS
 from polyax.inference.sampler import Index, Schedule
 from polyax.models.dirichlet_multinomial import LEVEL_SCALE, Counts, cheapest_form
 
@@ -44,6 +45,13 @@ def lay_out(table: CountTable, groups: Int[np.ndarray, " row"]) -> Rows:
 def schedule(numbers: int, thinning: int) -> Schedule:
     """Keep 1,000 draws a chain, or fewer where a draw has over 10,000 numbers."""
     return Schedule(500, int(np.clip(10**7 // numbers, 100, 1000)), thinning)
+
+
+def smooth_schedule(numbers: int, table: CountTable) -> Schedule:
+    """With Hamiltonian steps every sweep is worth keeping, and on a small table they are cheap."""
+    if numbers >= MOST_PARAMETERS:
+        return schedule(numbers, 2)
+    return Schedule(500, int(np.clip(5e6 // table.counts.nnz, 2000, 4000)))
 
 
 def dispersed_start(key: Key, log_shares: Float[Array, " category"]) -> Float[Array, " category"]:

@@ -1,5 +1,6 @@
 """Gibbs sampling for `DMCounts`, with the proportions integrated out."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,14 @@ from polyax.distributions.uniform import Key
 from polyax.inference.blocks.log_rates import draw_evidence
 from polyax.inference.blocks.metropolis import accepts, draw_stride, tune
 from polyax.inference.blocks.slice_step import WIDTH, allowed, slice_positive
-from polyax.inference.counts.common import Rows, dispersed_start, draw_level, lay_out, schedule
+from polyax.inference.counts.alternation import Coordinates, Motion, alternate, first_motion
+from polyax.inference.counts.common import (
+    Rows,
+    dispersed_start,
+    draw_level,
+    lay_out,
+    smooth_schedule,
+)
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Variables
 from polyax.inference.settings import Gibbs
 from polyax.models import DMCounts
@@ -25,6 +33,7 @@ class State(NamedTuple):
     concentration: Float[Array, " category"]
     level: Float[Array, ""]
     stride: Float[Array, ""]
+    motion: Motion | None = None
 
 
 def prepare(model: DMCounts, table: CountTable, settings: Gibbs) -> tuple[Rows, Any]:
@@ -39,7 +48,32 @@ def _given(level: Array, prior: Any) -> Any:
 def init(key: Key, guess: None, rows: Rows, prior: Any) -> State:
     logs = dispersed_start(key, jnp.maximum(rows.log_shares, -20))
     a = starting_value(_given(logs.mean(), prior), jnp.exp(logs))
-    return State(jnp.broadcast_to(a, logs.shape), logs.mean(), jnp.asarray(0.2, float))
+    state = State(jnp.broadcast_to(a, logs.shape), logs.mean(), jnp.asarray(0.2, float))
+    return state._replace(
+        motion=first_motion(coordinates(rows, prior).pack(state), len(rows.totals))
+    )
+
+
+def _log_terms(a: Array, level: Array, rows: Rows, prior: Any) -> Float[Array, " row+1"]:
+    """Give the log density of log a and the level: each row's term, and then the prior's."""
+    law = _given(level, prior)
+    of_prior = jnp.where(allowed(a, law), law.log_prob(a) + jnp.log(a), -jnp.inf).sum()
+    of_level = -((level / LEVEL_SCALE) ** 2) / 2 * (prior is None)
+    return jnp.append(log_likelihood(a[None], rows.groups, rows.counts), of_prior + of_level)
+
+
+def coordinates(rows: Rows, prior: Any) -> Coordinates:
+    """They are log a and, under the default prior, the level."""
+    size = len(rows.log_shares)
+
+    def pack(state: State) -> Array:
+        return jnp.append(jnp.log(state.concentration), state.level)[: size + (prior is None)]
+
+    return Coordinates(
+        pack,
+        lambda state, x: state._replace(concentration=jnp.exp(x[:size]), level=x[-1]),
+        lambda x: _log_terms(jnp.exp(x[:size]), x[-1], rows, prior),
+    )
 
 
 def rescale(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State:
@@ -49,32 +83,33 @@ def rescale(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> Sta
     """
     stride_key, accept_key = jax.random.split(key)
 
-    def log_density(a: Array, level: Array) -> tuple[Array, Array, Array]:
-        law = _given(level, prior)
-        of_prior = jnp.where(allowed(a, law), law.log_prob(a) + jnp.log(a), -jnp.inf)
-        of_level = -((level / LEVEL_SCALE) ** 2) / 2 * (prior is None)
-        return log_likelihood(a[None], rows.groups, rows.counts), of_prior, of_level
-
     change = state.stride * draw_stride(stride_key)
     old, new = state[:2], (state.concentration * jnp.exp(change), state.level + change)
-    gain = sum((y - x).sum() for x, y in zip(log_density(*old), log_density(*new), strict=True))
-    accepted = accepts(accept_key, jnp.asarray(gain))
+    terms = jax.lax.map(
+        lambda x: _log_terms(*x, rows, prior), jax.tree.map(lambda *xs: jnp.stack(xs), old, new)
+    )
+    accepted = accepts(accept_key, (terms[1] - terms[0]).sum())
     a, level = (jnp.where(accepted, y, x) for x, y in zip(old, new, strict=True))
-    return State(a, level, tune(state.stride, accepted, 0.3, index))
+    return State(a, level, tune(state.stride, accepted, 0.3, index), state.motion)
 
 
-def sweep(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State:
-    """One scan: the augmentation of Teh et al. (2006), each a_k given it, and a common factor."""
-    if not (prior is None or is_learnt(prior)):
-        return state
-    keys, (a, level, stride) = jax.random.split(key, 4), state
+def scan(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State:
+    """The augmentation of Teh et al. (2006), each a_k given it, and a common factor."""
+    keys, a = jax.random.split(key, 4), state.concentration
     evidence = draw_evidence(keys[0], a[None], rows.seating, rows.groups, rows.totals)
     width = WIDTH * jax.lax.rsqrt(jnp.maximum(evidence.least_information(), 1))
     a = slice_positive(
-        keys[1], a, _given(level, prior), lambda x: evidence.gain(a[None], x[None]), width
+        keys[1], a, _given(state.level, prior), lambda x: evidence.gain(a[None], x[None]), width
     )
-    level = draw_level(keys[2], jnp.log(a), CATEGORY_SCALE)
-    return rescale(keys[3], State(a, level, stride), rows, prior, index)
+    state = state._replace(concentration=a, level=draw_level(keys[2], jnp.log(a), CATEGORY_SCALE))
+    return rescale(keys[3], state, rows, prior, index)
+
+
+def sweep(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> State:
+    if not (prior is None or is_learnt(prior)):
+        return state
+    own = partial(scan, rows=rows, prior=prior, index=index)
+    return alternate(key, state, own, coordinates(rows, prior), index)
 
 
 def observe_sites(sites: Variables, model: DMCounts, arguments: dict[str, Any]) -> Observation:
@@ -86,4 +121,4 @@ def observe_sites(sites: Variables, model: DMCounts, arguments: dict[str, Any]) 
 SAMPLER = Sampler(
     init, sweep, lambda state, *_: Observation({"concentration": state.concentration}, {})
 )
-GIBBS = Method(SAMPLER, prepare, lambda model, table: schedule(table.shape[1], 2))
+GIBBS = Method(SAMPLER, prepare, lambda model, table: smooth_schedule(table.shape[1], table))

@@ -1,12 +1,13 @@
 """Gibbs sampling for `DMRegression`, with the proportions integrated out."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from polyax.data import CountTable
 from polyax.distributions.special import product
@@ -21,6 +22,7 @@ from polyax.inference.blocks.log_rates import (
 )
 from polyax.inference.blocks.metropolis import accepts, draw_stride, tune
 from polyax.inference.blocks.slice_step import slice_positive
+from polyax.inference.counts.alternation import Coordinates, Motion, alternate, first_motion
 from polyax.inference.counts.common import (
     Rows,
     dispersed_start,
@@ -28,6 +30,7 @@ from polyax.inference.counts.common import (
     draw_level,
     lay_out,
     schedule,
+    smooth_schedule,
 )
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Schedule, Variables
 from polyax.inference.settings import Gibbs
@@ -41,6 +44,7 @@ class Data(NamedTuple):
     design: Float[Array, "group term"]
     # The coefficients that may be other than 0.
     free: Bool[Array, "term category"]
+    places: tuple[Int[Array, " free"], Int[Array, " free"]]
 
 
 class Prior(NamedTuple):
@@ -56,6 +60,7 @@ class State(NamedTuple):
     inclusion_probability: Float[Array, " effect"]
     step: Float[Array, " category"]
     stride: Float[Array, " term"]
+    motion: Motion | None = None
 
 
 def prepare(model: DMRegression, table: CountTable, settings: Gibbs) -> tuple[Data, Prior]:
@@ -64,12 +69,15 @@ def prepare(model: DMRegression, table: CountTable, settings: Gibbs) -> tuple[Da
     free: Any = ~is_effect[:, None] | (table.categories != model.reference)
     scales: Any = np.where(is_effect, model.effect_scale, model.intercept_scale).astype(float)
     inclusion = traced(model.inclusion_probability) if is_effect.any() else None
-    return Data(lay_out(table, design.groups), design.distinct, free), Prior(scales, inclusion)
+    places: Any = np.nonzero(free)
+    data = Data(lay_out(table, design.groups), design.distinct, free, places)
+    return data, Prior(scales, inclusion)
 
 
 def default_schedule(model: DMRegression, table: CountTable) -> Schedule:
     terms = len(model.design(table).terms)
-    return schedule(terms * table.shape[1], 2 * terms if model.sparse else 2)
+    numbers = terms * table.shape[1]
+    return schedule(numbers, 2 * terms) if model.sparse else smooth_schedule(numbers, table)
 
 
 def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
@@ -77,7 +85,7 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
     logs = dispersed_start(keys[0], data.rows.log_shares)
     effects = 0.1 * draw_normal_and_uniform(keys[1], (terms, size))[0] * data.free
     chance = starting_value(0.5 if prior.inclusion is None else prior.inclusion, 0.5)
-    return State(
+    state = State(
         effects.at[0].set(logs),
         data.free,
         logs.mean(),
@@ -85,12 +93,43 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
         jnp.ones(size),
         jnp.full(terms, 0.2, float),
     )
+    if prior.inclusion is not None:
+        return state
+    position = coordinates(state, data, prior).pack(state)
+    return state._replace(motion=first_motion(position, len(data.rows.totals)))
 
 
 def _slab(state: State, prior: Prior) -> SlabPrior:
     mean = jnp.zeros_like(prior.scales).at[0].set(state.level)
     log_odds = jnp.pad(jax.scipy.special.logit(state.inclusion_probability), (1, 0))
     return SlabPrior(mean, prior.scales, log_odds)
+
+
+def _log_terms(state: State, data: Data, prior: Prior) -> tuple[Array, Array, Array]:
+    """Give the log density by row, by category, and of the level."""
+    a = jnp.exp(product(data.design, state.coefficients))
+    return (
+        log_likelihood(a, data.rows.groups, data.rows.counts),
+        _slab(state, prior).log_prob(state.coefficients, state.active),
+        -((state.level / LEVEL_SCALE) ** 2) / 2,
+    )
+
+
+def coordinates(like: State, data: Data, prior: Prior) -> Coordinates:
+    """They are the free coefficients, and the level."""
+
+    def unpack(state: State, x: Array) -> State:
+        return state._replace(
+            coefficients=state.coefficients.at[data.places].set(x[:-1]), level=x[-1]
+        )
+
+    def log_density(x: Array) -> Array:
+        by_row, by_category, of_level = _log_terms(unpack(like, x), data, prior)
+        return jnp.append(by_row, by_category.sum() + of_level)
+
+    return Coordinates(
+        lambda x: jnp.append(x.coefficients[data.places], x.level), unpack, log_density
+    )
 
 
 def flip(key: Key, state: State, data: Data, evidence: Evidence, prior: Prior) -> State:
@@ -133,13 +172,7 @@ def shift(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
     keys, terms = jax.random.split(key), len(state.stride)
     changes = state.stride * draw_stride(keys[0], (terms,))
 
-    def log_density(state: State) -> tuple[Array, Array, Array]:
-        a = jnp.exp(product(data.design, state.coefficients))
-        return (
-            log_likelihood(a, data.rows.groups, data.rows.counts),
-            _slab(state, prior).log_prob(state.coefficients, state.active),
-            -((state.level / LEVEL_SCALE) ** 2) / 2,
-        )
+    log_density = partial(_log_terms, data=data, prior=prior)
 
     def attempt(carry: tuple[State, tuple], term: Array) -> tuple[tuple[State, tuple], Array]:
         # Term −1 moves nothing, and finds the first density without compiling it twice.
@@ -161,8 +194,8 @@ def shift(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
     return state._replace(stride=jnp.where(state.active.any(axis=1), tuned, state.stride))
 
 
-def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
-    """One scan: exposures and tables, each category given them, and shifts that they all share."""
+def scan(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    """Exposures and tables, each category given them, and shifts that they all share."""
     keys, rows = jax.random.split(key, 5), data.rows
     a = jnp.exp(product(data.design, state.coefficients))
     evidence = draw_evidence(keys[0], a, rows.seating, rows.groups, rows.totals)
@@ -182,6 +215,11 @@ def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
         state = draw_inclusion_probability(keys[2], state, data, prior)
     state = state._replace(level=draw_level(keys[3], state.coefficients[0], prior.scales[0]))
     return shift(keys[4], state, data, prior, index)
+
+
+def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
+    own = partial(scan, data=data, prior=prior, index=index)
+    return alternate(key, state, own, coordinates(state, data, prior), index)
 
 
 def observe(state: State, data: Data, prior: Prior) -> Observation:

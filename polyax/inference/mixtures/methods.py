@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from polyax.data import CountTable
+from polyax.distributions.fusion import on_cpu
 from polyax.inference.chain import Chain
 from polyax.inference.mixtures.layout import Data, Prior, lay_out, num_tracked
 from polyax.inference.mixtures.samplers import BLOCKED, COLLAPSED
@@ -92,7 +93,7 @@ def prepare(model: Mixture, table: Any, settings: Gibbs | Collapsed) -> tuple[Da
     elif settings.chunks:
         chunk = settings.chunks.documents
     else:
-        room = 2**22 if jax.default_backend() == "cpu" else 2**32
+        room = 2**22 if on_cpu() else 2**32
         chunk = int(
             np.clip(
                 room / (model.depth * _row_cost(model, table)), 16, 2**20 if room > 2**22 else 1024

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from numpyro.distributions import biject_to
 from scipy import linalg
 
+from polyax.data.padding import padded
 from polyax.data.regression_table import RegressionTable
 from polyax.distributions.polya_gamma_draws import draw_by_series, draw_polya_gamma
 from polyax.distributions.special import product
@@ -83,7 +84,8 @@ def outcomes_of(model: GLM, y: Any, exposures: Any, size: int) -> Outcomes:
     if isinstance(model, MultinomialRegression):
         return Outcomes(1.0 * (y == np.arange(1, size + 1)[:, None]), np.ones(len(y)))
     if isinstance(model, NegativeBinomialRegression):
-        return Outcomes(1.0 * y[None], None, exposures, np.stack(np.unique(y, return_counts=True)))
+        distinct = np.stack([padded(x, 0, 16) for x in np.unique(y, return_counts=True)])
+        return Outcomes(1.0 * y[None], None, exposures, distinct)
     return Outcomes(1.0 * y[None], np.ones(len(y)) if exposures is None else exposures)
 
 
@@ -217,7 +219,7 @@ def init(key: Key, guess: None, data: Data, prior: Prior) -> State:
         blank = jnp.zeros((size, len(data.group_sizes)))
         near = Intercepts(blank, blank, jnp.zeros((*blank.shape, data.design.shape[1])))
         position = jnp.concatenate([position, blank.ravel()])
-    return State(Point(position, jnp.asarray(jnp.nan, float), 0 * position), start, near)
+    return State(hamiltonian.unlocated(position), start, near)
 
 
 def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> State:
@@ -236,10 +238,7 @@ def sweep(key: Key, state: State, data: Data, prior: Prior, index: Index) -> Sta
                 return jax.tree.map(lambda x, y: x + share * (y - x), old, new)
 
             near = when(share > 0, blend, near)
-        point = hamiltonian.locate(
-            partial(log_density, near, data, prior), pack(values, near, prior)
-        )
-        return State(point, state.reference, near)
+        return State(hamiltonian.unlocated(pack(values, near, prior)), state.reference, near)
 
     state = when((index % AUGMENT_EVERY == 0) | jnp.isnan(state.point.log_density), augment, state)
     target = partial(log_density, state.near, data, prior)

@@ -1,0 +1,1 @@
+"""Simulation-based calibration of every Gibbs sampler. See docs/samplers.md."""
