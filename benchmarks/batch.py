@@ -35,10 +35,8 @@ def sweep() -> Iterator[dict]:
         data = hold_out(sources.read(job.config["data"], job.base), 0.1)[0]
         fit = partial(px.fit, job.model(), data, **job.options())
         fit()
-        [sampling], one, twenty = (
-            take_turns(lambda fit=fit: timed(fit)[0]),
-            _cold(config, 1),
-            _cold(config, 20),
-        )
+        [sampling] = take_turns(lambda fit=fit: timed(fit)[0])
+        one = _cold(config, 1)
+        twenty = _cold(config, 20)
         row = {"config": name, "one": one, "compiled fit": sampling, "twenty": twenty}
         yield row | {"allowed": 3 * one + 20 * sampling}

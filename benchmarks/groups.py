@@ -71,11 +71,9 @@ def planted() -> Iterator[dict]:
 
 def _plain_nested(table: pd.DataFrame, seed: int, sweeps: int) -> np.ndarray:
     """Give group labels from the sampler of Rodríguez et al. (2008), with polyax's priors."""
-    rng, y, groups = (
-        np.random.default_rng(seed),
-        stats.zscore(table["y"].to_numpy()) / 0.75**0.5,
-        table["g"].to_numpy(),
-    )
+    rng = np.random.default_rng(seed)
+    y = stats.zscore(table["y"].to_numpy()) / 0.75**0.5
+    groups = table["g"].to_numpy()
     labels, places, draws = rng.integers(0, 4, groups.max() + 1), rng.integers(0, 3, len(y)), []
 
     def sticks(counts: np.ndarray) -> np.ndarray:

@@ -139,12 +139,12 @@ def cold(folder: Path) -> Iterator[dict]:
         return seconds, float(done.stdout) / seconds
 
     for name, (model, table) in cases(folder).items():
-        given, draws = (
-            model.arguments(table),
+        given = model.arguments(table)
+        draws = (
             REGISTRY[type(model)]
             .methods["gibbs"]
             .default_schedule(model, model.read(table))
-            .num_samples,
+            .num_samples
         )
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "given").write_bytes(
@@ -223,10 +223,13 @@ def values(folder: Path) -> Iterator[dict]:
     yield {"sleepstudy": "population mean"} | {
         term: f"{x['mean']:.2f} ± {x['sd']:.2f}" for term, x in found.iterrows()
     }
-    table, fixed = (
-        read("mcycle"),
-        {"amplitude": 45.0, "length_scale": 5.0, "noise": 22.0, "coefficient_prior": Normal(0, 50)},
-    )
+    table = read("mcycle")
+    fixed = {
+        "amplitude": 45.0,
+        "length_scale": 5.0,
+        "noise": 22.0,
+        "coefficient_prior": Normal(0, 50),
+    }
     ours = px.fit(GPRegression("accel ~ times", **fixed), table).function()
     peer = GaussianProcessRegressor(50**2 + 45**2 * kernels.RBF(5), alpha=22**2, optimizer=None)
     theirs = peer.fit(table[["times"]], table["accel"]).predict(table[["times"]], return_std=True)

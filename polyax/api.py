@@ -26,14 +26,15 @@ from polyax.distributions.fusion import current_device
 from polyax.inference import memory, shards
 from polyax.inference.chain import Chain, Paused
 from polyax.inference.kernel import Kernel
+from polyax.inference.lengths import checked, chosen_schedule, longer_runs
 from polyax.inference.placement import CHAIN_METHODS, default_chain_method
 from polyax.inference.run import Run
 from polyax.inference.sampler import Schedule
-from polyax.inference.settings import Settings, as_settings
+from polyax.inference.settings import Gibbs, Settings, as_settings
 from polyax.models import Model, from_spec
 from polyax.models.topics import FixedTopics
 from polyax.priors.hyperparameters import check_whole
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 from polyax.registry import REGISTRY, Entry, entry_of
 from polyax.results import storage
 from polyax.results.checkpoints import CheckpointFolder, holding
@@ -41,8 +42,6 @@ from polyax.results.comparison import compare
 from polyax.results.final_state import paused_chains
 
 __all__ = ["REGISTRY", "choose_num_topics", "compare", "extend", "fit", "kernel", "load"]
-
-_MAX_SWEEPS = 2_000_000_000
 
 
 def _settings(entry: Entry, model: Model, data: Any, method: str | Settings | None) -> Settings:
@@ -63,23 +62,6 @@ def _platform(num_devices: int) -> dict[str, Any]:
         "device": current_device().device_kind,
         "shards": shards.held(num_devices),
     }
-
-
-def _checked(schedule: Schedule) -> Schedule:
-    if schedule.num_sweeps > _MAX_SWEEPS:
-        raise ValueError(
-            f"a chain may run at most {_MAX_SWEEPS:,} sweeps, not {schedule.num_sweeps:,}"
-        )
-    return schedule
-
-
-def _schedule(default: Schedule, search: bool, **given: int | None) -> Schedule:
-    chosen = {name: value for name, value in given.items() if value is not None}
-    for name, value in chosen.items():
-        check_whole(name, value, 1 if name in ("num_samples", "thinning") else 0)
-    schedule = default._replace(**{name: int(value) for name, value in chosen.items()})
-    heuristic = schedule.num_warmup * default.num_heuristic // default.num_warmup
-    return _checked(schedule._replace(num_heuristic=heuristic if search else 0))
 
 
 def _in_order(chain: Chain, size: int, rows: int) -> Chain:
@@ -139,6 +121,10 @@ def _run(
     record |= how.schedule._asdict()
     result = entry.fit.from_chains(model, data, ordered, how.schedule, record)
     result.keep_final_state(chains)
+    return result
+
+
+def _warned(result: results.Fit) -> Any:
     for problem in result.problems():
         warnings.warn(problem, stacklevel=3)
     return result
@@ -176,7 +162,8 @@ def fit(
         How many chains to run, each from its own start.
     num_warmup, num_samples, thinning
         Each chain runs ``num_warmup`` sweeps, then keeps ``num_samples`` draws, ``thinning``
-        sweeps apart. The defaults depend only on the model and the size of the data.
+        sweeps apart. The defaults depend only on the model and the size of the data. If all three
+        are left out, and a small fit fails its checks, it is run again with longer chains.
     init
         Chains start at random. ``"search"`` spends the first part of warm-up on a heuristic that
         reaches the posterior sooner; ``"random"`` runs exact sweeps from the start. NUTS, SVI
@@ -228,7 +215,7 @@ def fit(
     model = model if earlier is None else earlier.model
     settings = _settings(entry, model, data, method)
     sampler, _, default_schedule, *_ = entry.methods[settings.name]
-    schedule = _schedule(
+    schedule = chosen_schedule(
         default_schedule(model, data),
         init == "search",
         num_warmup=num_warmup,
@@ -244,7 +231,12 @@ def fit(
         "data_hash": digest(data),
     }
     starts, saving = earlier.starting_sites() if earlier else (), (checkpoint, checkpoint_seconds)
-    return _run(model, data, settings, schedule, record, progress_bar, saving, starts)
+    result = _run(model, data, settings, schedule, record, progress_bar, saving, starts)
+    by_default = isinstance(settings, Gibbs) and {num_warmup, num_samples, thinning} == {None}
+    for longer in longer_runs(schedule, data) if by_default else ():
+        if not result.is_settled():
+            result = _run(result.model, data, settings, longer, record, progress_bar, saving)
+    return _warned(result)
 
 
 def obstacle_to_extending(fit: results.Fit) -> str | None:
@@ -279,13 +271,15 @@ def extend(
     data = model.read(fit.data)  # type: ignore[attr-defined]
     settings = _settings(entry_of(model), model, data, as_settings(own | {"name": old["method"]}))
     schedule = Schedule(*(old[name] for name in Schedule._fields))
-    schedule = _checked(
+    schedule = checked(
         schedule._replace(
             num_samples=schedule.num_samples + int(num_samples), num_earlier=schedule.num_samples
         )
     )
     saving, earlier = (checkpoint, checkpoint_seconds), paused_chains(fit.tree)
-    return _run(model, data, settings, schedule, old, progress_bar, saving, earlier=earlier)
+    return _warned(
+        _run(model, data, settings, schedule, old, progress_bar, saving, earlier=earlier)
+    )
 
 
 def kernel(model: Model, data: Any, *, method: str | Settings | None = None) -> Kernel:

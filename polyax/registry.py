@@ -15,7 +15,7 @@ from polyax.inference.regression import effects, errors, glm, smooth
 from polyax.inference.sampler import Method
 from polyax.inference.topics import collapsed, ctm, hdp, lda
 from polyax.models import Model
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 
 class Entry(NamedTuple):

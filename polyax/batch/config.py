@@ -17,7 +17,7 @@ from polyax import api
 from polyax.batch import sources
 from polyax.inference.settings import as_settings
 from polyax.models import Model, from_spec
-from polyax.priors.spec import UnknownNameError, check_names
+from polyax.priors.names import UnknownNameError, check_names
 from polyax.registry import REGISTRY, entry_of
 
 MAX_JOBS = 10_000

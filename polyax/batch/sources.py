@@ -10,7 +10,7 @@ from polyax import data as readers
 from polyax.data.digest import digest
 from polyax.data.files import suffix_of
 from polyax.data.table_files import TABLE_SUFFIXES
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 READERS: dict[str, Callable[..., Any]] = {
     "table": readers.read_table,

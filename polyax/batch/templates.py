@@ -15,8 +15,8 @@ from polyax.batch import sources
 from polyax.batch.config import FIT_KEYS
 from polyax.models import NaiveBayes, to_spec
 from polyax.models.topics import TopicModel
+from polyax.priors.names import check_names
 from polyax.priors.record import headline
-from polyax.priors.spec import check_names
 from polyax.registry import REGISTRY
 
 _PLACEHOLDERS = {"formula": "y ~ x", "group": "group"}

@@ -32,8 +32,8 @@ from polyax.distributions.gamma import draw_gamma
 from polyax.distributions.small_matrices import cholesky, solve_lower
 from polyax.distributions.special import log_ratio, product
 from polyax.distributions.uniform import Key, draw_normal_and_uniform
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 # A full covariance has the square of this many entries, for each of tens of atoms.
 MAX_FULL_COLUMNS = 1000
@@ -168,10 +168,8 @@ class Gaussian(Component):
         else:
             identity = jnp.broadcast_to(jnp.eye(width), (size, width, width))
             whiten = solve_lower(cholesky(atoms["covariance"]), identity)
-            diagonal, offset = (
-                jnp.diagonal(whiten, axis1=1, axis2=2),
-                (whiten * mean[:, None]).sum(axis=2),
-            )
+            diagonal = jnp.diagonal(whiten, axis1=1, axis2=2)
+            offset = (whiten * mean[:, None]).sum(axis=2)
         constant = jnp.log(diagonal).sum(axis=1) - width / 2 * math.log(2 * math.pi)
 
         def score(rows: Rows) -> Float[Array, "atom row"]:
@@ -235,10 +233,8 @@ class Gaussian(Component):
         )
 
     def log_marginal(self, statistics: Statistics) -> Float[Array, " atom"]:  # type: ignore[override]
-        width, (_, precision, df, scale) = (
-            self._prior[0],
-            map(jnp.asarray, self._posterior(statistics)),
-        )
+        width = self._prior[0]
+        (_, precision, df, scale) = map(jnp.asarray, self._posterior(statistics))
         rest = -width / 2 * (jnp.log(precision) + precision * math.log(math.pi)).ravel()
         if self.covariance != "full":
             return rest + (gammaln(df / 2) - df / 2 * jnp.log(scale)).sum(axis=1)

@@ -153,10 +153,8 @@ class Linear(Component):
 
     def draw(self, key: Key, statistics: Statistics) -> Atoms:  # type: ignore[override]
         (factor, df), keys = self._factor(statistics), jax.random.split(key)
-        variance, pull = (
-            factor[:, -1, -1] ** 2 / (2 * draw_gamma(keys[0], df / 2)),
-            factor[:, -1, :-1],
-        )
+        variance = factor[:, -1, -1] ** 2 / (2 * draw_gamma(keys[0], df / 2))
+        pull = factor[:, -1, :-1]
         pull += jnp.sqrt(variance)[:, None] * draw_normal_and_uniform(keys[1], pull.shape)[0]
         values = solve_lower(factor[:, :-1, :-1], pull[..., None], transposed=True)
         return {"variance": variance, "coefficients": values[..., 0]}

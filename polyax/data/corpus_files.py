@@ -1,5 +1,6 @@
 """Readers for the UCI, LDA-C, Matrix Market and svmlight corpus formats."""
 
+import csv
 import io
 import re
 from array import array
@@ -61,7 +62,7 @@ def _filled_lines(text: str, skip: int = 0) -> Iterator[tuple[int, str]]:
 def _read_triples(text: str, header_lines: int, header: str) -> _Entries:
     """Read three sizes and then ``document word count`` lines, as UCI and Matrix Market have.
 
-    NumPy reads the entries. They are gone through line by line only to name a fault.
+    pandas reads the entries. They are gone through line by line only to name a fault.
     """
     head = list(islice(_filled_lines(text), header_lines))
     sizes = [x for n, line in head for x in _numbers(line, n, header, 3 // header_lines)]
@@ -72,13 +73,16 @@ def _read_triples(text: str, header_lines: int, header: str) -> _Entries:
     table = np.empty((0, 3))
     try:
         if any(_filled_lines(text, header_lines)):
-            # NumPy's own comments could also start within a line.
+            # pandas' own comments could also start within a line.
             file = io.BytesIO(re.sub(r"\n%.*", "\n", text).encode())
-            table = np.loadtxt(file, skiprows=head[-1][0], ndmin=2, comments=None, encoding="utf-8")
+            options: Any = {"header": None, "dtype": float, "quoting": csv.QUOTE_NONE}
+            frame = pd.read_csv(file, sep=r"\s+", skiprows=head[-1][0], na_filter=False, **options)
+            table = frame.to_numpy(copy=True)
             table = table.reshape(len(table), 3)
     except ValueError:
         for n, line in _filled_lines(text, header_lines):
-            _numbers(line, n, "'document word count'", 3)
+            if np.isnan(_numbers(line, n, "'document word count'", 3)).any():
+                raise _bad_line(line, n, "three numbers") from None
         raise
     if len(table) != num_entries:
         raise ValueError(

@@ -16,7 +16,7 @@ from polyax.data.names import respelt, with_names
 from polyax.data.number_table import as_number_table
 from polyax.data.table_files import read_table
 from polyax.data.tables import is_numeric
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 # A column with such a name, or with such entries, lists what was counted, and not where.
 _CATEGORY = (

@@ -8,7 +8,7 @@ import pandas as pd
 
 from polyax.data import simulated
 from polyax.data.corpus_files import read_corpus
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 _FOLDER = Path(__file__).with_name("bundled")
 _EXAMPLES: dict[str, Callable[[], Any]] = {

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 
 from polyax.data.cells import check_complete, check_not_mistyped, check_spelling, check_unseen
 from polyax.data.tables import as_stored, is_numeric
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 # formulaic evaluates Python, and a saved fit holds its formula. So only these may be called.
 TRANSFORMS = (

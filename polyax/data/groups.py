@@ -9,7 +9,7 @@ from scipy import sparse
 
 from polyax.data.cells import check_complete, check_spelling, describe_cell, plain_level
 from polyax.data.tables import as_stored
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 _MAX_SUMS = 200_000_000
 

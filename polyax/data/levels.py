@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from polyax.data.cells import check_complete, check_spelling, check_unseen
 from polyax.data.tables import as_stored
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 MAX_LEVELS = 200
 

@@ -36,7 +36,7 @@ def read_numbers(frame: pd.DataFrame, column: str) -> Float[np.ndarray, " row"]:
     return as_number_table(frame, [column]).values[:, 0]
 
 
-def read_counts(frame: pd.DataFrame, column: str) -> Float[np.ndarray, " row"]:
+def read_whole_numbers(frame: pd.DataFrame, column: str) -> Float[np.ndarray, " row"]:
     table = as_number_table(frame, [column])
     table.require_counts()
     return table.values[:, 0]

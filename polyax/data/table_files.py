@@ -19,7 +19,7 @@ from jaxtyping import Bool
 from polyax.data import layout
 from polyax.data.files import MAX_BYTES, check_file_size, read_text, suffix_of
 from polyax.priors.hyperparameters import check_whole
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 TABLE_SUFFIXES = (
     ".csv",

@@ -13,7 +13,7 @@ from polyax.data.files import read_whole_file
 from polyax.data.names import with_names
 from polyax.data.table_files import read_table
 from polyax.data.texts import from_texts
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 
 def _text_column(table: pd.DataFrame) -> Any:

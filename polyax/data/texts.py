@@ -22,6 +22,8 @@ _EXCERPT_LENGTH = 200
 # scikit-learn's stop words include these, which are what a text may be about.
 _CONTENT_WORDS = {"amount", "bill", "computer", "detail", "fire", "interest", "mill", "system"}
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff"
+# What `_letters` matches in ASCII, several times faster.
+_ASCII_LETTERS = re.compile("[A-Za-z]{2,}")
 
 
 @cache
@@ -35,6 +37,8 @@ def _clean(text: str) -> str:
     """Undo HTML's entities and Unicode's variants. Drop tags, links and English contractions."""
     text = re.sub(r"</?[A-Za-z][^<>]{0,300}>|https?://\S+", " ", text)
     text = unicodedata.normalize("NFKC", re.sub(r"&#?\w+;", lambda x: html.unescape(x[0]), text))
+    if not re.search(r"['’](?i:t|ll|re|ve)\b", text):  # This search is far quicker than the next.
+        return text
     return re.sub(r"(?i)\b(?:can|won)['’]t\b|(?:n['’]t|['’](?:ll|re|ve))\b", "", text)
 
 
@@ -65,13 +69,15 @@ def count_words(documents: Sequence[Any], tokeniser: Mapping[str, Any], **option
 
     raw, lowercase = _check_documents(documents), tokeniser.get("lowercase", True)
     pattern = re.compile(tokeniser.get("token_pattern") or _letters())
-    stop = set(tokeniser.get("stop_words", ()))
+    stop, usual = set(tokeniser.get("stop_words", ())), not tokeniser.get("token_pattern")
 
     def analyse(document: Any) -> list[str]:
         if not raw:
             return [x for x in document if x not in stop]
-        found = pattern.finditer(_clean(document).lower() if lowercase else _clean(document))
-        words = [x[0] for x in found if x[0].lower() not in stop]
+        text = _clean(document).lower() if lowercase else _clean(document)
+        own = _ASCII_LETTERS if usual and text.isascii() else pattern
+        found = [x[0] for x in own.finditer(text)] if own.groups else own.findall(text)
+        words = [x for x in found if (x if lowercase else x.lower()) not in stop]
         sizes = range(2, tokeniser.get("max_ngram", 1) + 1)
         return words + [
             " ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)

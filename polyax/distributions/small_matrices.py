@@ -34,7 +34,7 @@ def cholesky(matrices: Matrices) -> Matrices:
 
 def _cholesky_by_loop(matrices: Float[Array, "batch dim dim"]) -> Matrices:
     """The batch goes last, where it makes vector code."""
-    places = np.arange(matrices.shape[-1])[:, None]
+    places = jnp.arange(matrices.shape[-1])[:, None]
 
     def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
         column = jnp.where(places >= j, rest[j] / jnp.sqrt(rest[j, j]), 0)

@@ -28,7 +28,8 @@ class State(NamedTuple):
 
 
 def prepare(model: DPDistribution, table: NumberTable, settings: Gibbs) -> tuple[Ties, Any]:
-    counts, masses = map(model.arguments(table).get, ("counts", "masses"))
+    arguments = model.arguments(table)
+    counts, masses = arguments["counts"], arguments["masses"]
     return Ties(padded(counts, 0), None if masses is None else padded(masses, 1)), traced(
         model.concentration
     )

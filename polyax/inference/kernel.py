@@ -73,10 +73,8 @@ class Kernel(MCMCKernel):
         if hasattr(prior, "search_stop"):
             start = jnp.array(-num_warmup)
             prior = prior._replace(search_start=start, search_stop=start + length)
-        key, index = (
-            jax.random.fold_in(philox_key(state.seed), state.sweep),
-            state.sweep.astype(int),
-        )
+        key = jax.random.fold_in(philox_key(state.seed), state.sweep)
+        index = state.sweep.astype(int)
         first = partial(self._first, given=(data, prior), length=length)
         if state.packed is None:
             new = first(key)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from polyax.inference.tokens import Chunks
 from polyax.priors.hyperparameters import check_scale, check_whole
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 
 
 @dataclass(frozen=True, kw_only=True)

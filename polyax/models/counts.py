@@ -10,8 +10,8 @@ from polyax.data.formula import Design, parse
 from polyax.data.tables import column_names
 from polyax.models.base import Model
 from polyax.priors.hyperparameters import check_scale
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 # The samplers hold a few arrays with a cell for each distinct row of covariates and each category.
 MAX_CELLS = 200_000_000

@@ -23,8 +23,8 @@ from polyax.priors.hyperparameters import (
     is_learnt,
     shape_of,
 )
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 Counts = SparseCounts | Int[np.ndarray, "row category"]
 

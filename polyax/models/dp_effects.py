@@ -30,8 +30,8 @@ from polyax.priors.hyperparameters import (
     check_whole,
     declare,
 )
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 MAX_EFFECTS = 40
 
@@ -99,10 +99,8 @@ class GroupEffects(DPRegression):
         sums = table.groups.moments(np.c_[design[:, self.random_terms(table)], errors])
         squares, cross = sums[:, :-1, :-1], sums[:, :-1, -1:]
         inverses, total = np.linalg.pinv(squares, 1e-8, hermitian=True), np.mean(errors**2)
-        left, free = (
-            len(y) * total - (cross.mT @ inverses @ cross).sum(),
-            len(y) - (inverses * squares).sum(),
-        )
+        left = len(y) * total - (cross.mT @ inverses @ cross).sum()
+        free = len(y) - (inverses * squares).sum()
         noise = left / free if free > 10 else total / 2
         return math.sqrt(max(total - noise, total / 100)) / 3
 

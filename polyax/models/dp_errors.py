@@ -20,8 +20,8 @@ from polyax.models.regression import CoefficientPrior, Regression, Units
 from polyax.priors.hyperparameters import (
     check_spread,
 )
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 
 def median_fit(design: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
@@ -102,10 +102,8 @@ class DPErrorRegression(DPRegression):
     def in_data_units(self, table: RegressionTable, draws: dict[str, Any]) -> dict[str, Any]:
         """The errors' mean moves from their atoms to the intercept."""
         draws, scale = dict(draws), self.units(table).scale
-        variance, exp = (
-            draws.pop("atoms/variance")[..., 0],
-            draws["log_weights"].__array_namespace__().exp,
-        )
+        variance = draws.pop("atoms/variance")[..., 0]
+        exp = draws["log_weights"].__array_namespace__().exp
         means = draws.pop("atoms/mean")[..., 0] if "atoms/mean" in draws else 0 * variance
         mean = (exp(draws["log_weights"]) * means).sum(axis=-1, keepdims=True)
         return super().in_data_units(

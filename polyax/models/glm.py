@@ -15,12 +15,12 @@ from polyax.data import as_number_table
 from polyax.data.formula import MAX_TERMS
 from polyax.data.groups import check_group_column
 from polyax.data.levels import number_levels, read_levels
-from polyax.data.regression_table import RegressionTable, read_counts, read_numbers
+from polyax.data.regression_table import RegressionTable, read_numbers, read_whole_numbers
 from polyax.distributions.special import product
 from polyax.models.regression import CoefficientPrior, Regression, Units
 from polyax.priors.hyperparameters import Hyperparameter, check_single, declare, is_learnt
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,12 +141,12 @@ class LogisticRegression(GLM):
         return levels[::-1] if self.event == levels[0] else levels
 
     def exposures(self, frame: pd.DataFrame) -> Float[np.ndarray, " row"] | None:
-        return read_counts(frame, self.trials) if self.trials else None
+        return read_whole_numbers(frame, self.trials) if self.trials else None
 
     def observed(self, frame: pd.DataFrame, fitted: RegressionTable) -> np.ndarray:
         if self.trials is None:
             return number_levels(frame, self.response, self.levels(fitted))
-        counts = read_counts(frame, self.response)
+        counts = read_whole_numbers(frame, self.response)
         as_number_table(frame, [self.response]).require(
             (counts <= self.exposures(frame))[:, None], f"that is more than its {self.trials!r}"
         )
@@ -191,7 +191,7 @@ class NegativeBinomialRegression(GLM):
         return super()._defaults() | {"dispersion": dist.LogNormal(-1.0, 2.0)}
 
     def observed(self, frame: pd.DataFrame, fitted: RegressionTable) -> np.ndarray:
-        return read_counts(frame, self.response)
+        return read_whole_numbers(frame, self.response)
 
     def exposures(self, frame: pd.DataFrame) -> Float[np.ndarray, " row"]:
         offsets = np.zeros(len(frame))

@@ -68,9 +68,9 @@ class LogisticNormalCounts(CountRegression):
         rows, size = self.read(data).shape
         if size > MAX_CATEGORIES or rows * size > MAX_CELLS:
             raise ValueError(
-                f"LogisticNormalCounts takes at most {MAX_CATEGORIES:,} categories "
-                f"and {MAX_CELLS:,} "
-                f"cells, not {rows:,} × {size:,}. Merge the rare categories, or use DMRegression"
+                f"LogisticNormalCounts takes at most {MAX_CATEGORIES:,} categories and "
+                f"{MAX_CELLS:,} cells, not {rows:,} × {size:,}. Merge the rare categories, or use "
+                "DMRegression"
             )
         return super().resolve(data)._with_defaults_for(size)
 

@@ -28,8 +28,8 @@ from polyax.priors.hyperparameters import (
     declare,
     shape_of,
 )
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 MAX_ATOMS = 2048
 # Over all the distributions of a nested process. Labels are kept in 16 bits.
@@ -138,10 +138,8 @@ class Mixture(Model):
         table = self.read(data)
         if isinstance(table, CountTable) and table.counts.nnz == 0:
             raise ValueError("the table is empty: every count is 0")
-        model, classes = (
-            self._with_family(self.family.resolve(table))._with_defaults(),
-            len(self.known(table).classes),
-        )
+        model = self._with_family(self.family.resolve(table))._with_defaults()
+        classes = len(self.known(table).classes)
         if classes > (self.fixed_size or MAX_ATOMS // 2):
             raise ValueError(
                 f"column {self.labels!r} has {classes:,} classes, more than the "

@@ -24,8 +24,8 @@ from polyax.priors.hyperparameters import (
     declare,
     is_learnt,
 )
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import check_names
 
 Inputs = Float[np.ndarray, "row input"]
 

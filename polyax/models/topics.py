@@ -24,8 +24,9 @@ from polyax.priors.hyperparameters import (
     check_whole,
     declare,
 )
+from polyax.priors.names import check_names
 from polyax.priors.record import prior
-from polyax.priors.spec import WordLists, check_names
+from polyax.priors.spec import WordLists
 
 # Tables of documents or words by topics are indexed by one 32-bit integer.
 MAX_CELLS = 1_500_000_000
@@ -163,10 +164,8 @@ class FixedTopics(TopicModel):
         """Give what the seed words add to β in each topic, as a sparse words × topics matrix."""
         if self.seed_words is None:
             return None
-        names, found = (
-            corpus.words.astype(str),
-            sparse.dok_array((corpus.shape[1], self.size), dtype=np.int64),
-        )
+        names = corpus.words.astype(str)
+        found = sparse.dok_array((corpus.shape[1], self.size), dtype=np.int64)
         for topic, (label, words) in enumerate(self.seed_words):
             spelt = [x if x in names else x.lower() for x in words]
             check_names(

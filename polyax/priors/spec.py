@@ -4,15 +4,15 @@ A spec is ``{"name": class name, **arguments}``. Only registered classes and Num
 distributions can be named, so reading one never runs code that it supplies.
 """
 
-import difflib
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpyro import distributions as dist
 
 from polyax.distributions import NormalInverseWishart
+from polyax.priors.names import check_names
 
 # A family may share its name with a distribution, as Poisson does. Their arguments tell them apart.
 _CLASSES: dict[str, list[type]] = {
@@ -28,24 +28,6 @@ def register(cls: type) -> None:
 
 
 register(NormalInverseWishart)
-
-
-class UnknownNameError(ValueError):
-    """A key, setting or column that does not exist."""
-
-
-def check_names(given: Iterable, valid: Iterable, what: str) -> None:
-    """Refuse the first name that is not valid, with the nearest one that is."""
-    valid = list(valid)
-    for name in given:
-        if name not in valid:
-            close = difflib.get_close_matches(
-                str(name).lower(), [str(v).lower() for v in valid], n=1
-            )
-            hint = [f"did you mean {v!r}?" for v in valid if str(v).lower() in close]
-            raise UnknownNameError(
-                f"unknown {what} {name!r}: {hint[0] if hint else f'choose from {valid!s:.600}'}"
-            )
 
 
 class WordLists(tuple):

@@ -10,8 +10,9 @@ import xarray as xr
 from jaxtyping import Float, Int
 
 from polyax.data import CountTable
+from polyax.priors.names import some
+from polyax.results.arrays import check_numbers
 from polyax.results.diagnostics import count_and_interval
-from polyax.results.fit import check_numbers, some
 from polyax.results.laws import log_total
 from polyax.results.mixture_posterior import MixturePosterior
 from polyax.results.partitions import indicators, least_variation, match_atoms
@@ -89,10 +90,8 @@ class Clusters(MixturePosterior):
         stays = (
             draws.arrays["labels"][i] == self._match(i)[0][self._partition] for i in self._sample
         )
-        labels[draws.tracked], chance[draws.tracked] = (
-            self._partition,
-            sum(stays) / len(self._sample),
-        )
+        labels[draws.tracked] = self._partition
+        chance[draws.tracked] = sum(stays) / len(self._sample)
         labels[known >= 0], chance[known >= 0] = known[known >= 0], 1
         return labels, np.maximum(1 - chance, 0)
 
@@ -206,9 +205,9 @@ class Clusters(MixturePosterior):
         return table.assign(**means)
 
     def findings(self) -> list[str]:
-        data, (every, large) = (
-            self.data,
-            (count_and_interval(self.posterior[x]) for x in ("num_clusters", "num_large_clusters")),
+        data = self.data
+        (every, large) = (
+            count_and_interval(self.posterior[x]) for x in ("num_clusters", "num_large_clusters")
         )
         names = data.categories if isinstance(data, CountTable) else data.columns
         unused = names.difference(self._draws.coding.coordinates.get("column", names))

@@ -10,8 +10,9 @@ import xarray as xr
 from jaxtyping import Float
 
 from polyax.data.digest import digest
+from polyax.priors.names import some
 from polyax.results.diagnostics import ConvergenceWarning
-from polyax.results.fit import Fit, PointwiseFit, for_arviz, some
+from polyax.results.fit import Fit, PointwiseFit, for_arviz
 
 ByRow = Float[np.ndarray, " row"]
 

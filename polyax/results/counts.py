@@ -15,8 +15,10 @@ from polyax.data import CountTable
 from polyax.data.formula import Design
 from polyax.inference.chain import Chain, snapshot_draws
 from polyax.inference.sampler import Schedule
+from polyax.priors.names import some
+from polyax.results.arrays import label
 from polyax.results.diagnostics import summarise
-from polyax.results.fit import GIVEN_TOTALS, PointwiseFit, Target, label, some
+from polyax.results.fit import GIVEN_TOTALS, PointwiseFit, Target
 from polyax.results.new_rows import match_columns
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
@@ -211,10 +213,8 @@ class CountRegressionFit(CountFit):
 
     def predict(self, covariates: pd.DataFrame, prob: float = 0.9) -> pd.DataFrame:
         """Give the typical proportions for each new row of covariates, with a central interval."""
-        rows, draws = (
-            self.design.rows(self.model.respell(covariates)),
-            self.posterior["coefficients"][:, :, 0],
-        )
+        rows = self.design.rows(self.model.respell(covariates))
+        draws = self.posterior["coefficients"][:, :, 0]
         tables = [
             summarise(draws.copy(data=special.softmax(self._linear(x), -1)), prob) for x in rows
         ]

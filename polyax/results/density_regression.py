@@ -13,9 +13,9 @@ from scipy import special
 from polyax.data.formula import Design
 from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
+from polyax.results.arrays import check_numbers
 from polyax.results.clusters import Clusters
 from polyax.results.diagnostics import band, check_prob
-from polyax.results.fit import check_numbers
 from polyax.results.laws import NormalMixture
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.mixtures import spanning_grid

@@ -18,10 +18,11 @@ from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
 from polyax.models.dirichlet_multinomial import cheapest_form, log_likelihood
 from polyax.priors.hyperparameters import check_whole
+from polyax.priors.names import some
+from polyax.results.arrays import check_numbers
 from polyax.results.blocks import block_size, for_each_draw
 from polyax.results.counts import CountFit, CountRegressionFit
 from polyax.results.diagnostics import monte_carlo_error, summarise
-from polyax.results.fit import check_numbers, some
 
 
 def _log_likelihood(rows: tuple, concentration: Any) -> Any:

@@ -18,8 +18,9 @@ from polyax.inference.dp_distribution import draw_measures
 from polyax.inference.sampler import Schedule
 from polyax.models import Model
 from polyax.priors.hyperparameters import is_learnt
+from polyax.results.arrays import check_numbers, label
 from polyax.results.diagnostics import summarise
-from polyax.results.fit import Fit, check_numbers, label
+from polyax.results.fit import Fit
 from polyax.results.observed import table_from_group, table_to_group
 
 Table = Float[np.ndarray, "draw atom"]

@@ -10,12 +10,13 @@ import xarray as xr
 from jaxtyping import Float, Int
 
 from polyax.priors.hyperparameters import check_whole
+from polyax.priors.names import some
+from polyax.results.arrays import check_numbers
 from polyax.results.diagnostics import (
     ConvergenceWarning,
     band,
     summarise,
 )
-from polyax.results.fit import check_numbers, some
 from polyax.results.laws import Law, NormalMixture, normal
 from polyax.results.mixture_posterior import truncation_problems
 from polyax.results.mixtures import spanning_grid
@@ -105,10 +106,8 @@ class EffectsFit(_DPFit):
         )
         departures = self._departures(numbers)
         for rows in blocks_of_rows(len(frame), weights.size):
-            means, own = (
-                design[rows] @ atoms.mT,
-                labels.take(codes[rows], axis=1, mode="clip")[..., None],
-            )
+            means = design[rows] @ atoms.mT
+            own = labels.take(codes[rows], axis=1, mode="clip")[..., None]
             means += (design[rows] * departures[:, codes[rows]]).sum(axis=-1, keepdims=True)
             if (new := codes[rows] == labels.shape[1]).any():
                 known = np.where(own == np.arange(weights.shape[1]), 0, -np.inf)

@@ -17,8 +17,9 @@ from polyax.data.digest import digest
 from polyax.inference.chain import Chain
 from polyax.inference.sampler import STATISTIC, Schedule
 from polyax.models import Model, from_spec
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 from polyax.results import storage
+from polyax.results.arrays import check_numbers, label
 from polyax.results.atomic import write_text
 from polyax.results.diagnostics import (
     ConvergenceWarning,
@@ -30,50 +31,6 @@ from polyax.results.diagnostics import (
 )
 from polyax.results.export import write_csv
 from polyax.results.final_state import final_state
-
-# Arrays that are made on demand hold at most this many numbers.
-MAX_NUMBERS = 250_000_000
-
-
-def check_numbers(what: str, count: float, remedy: str) -> None:
-    if count > MAX_NUMBERS:
-        raise ValueError(
-            f"{what} would hold {count:,.0f} numbers; the limit is {MAX_NUMBERS:,}. {remedy}"
-        )
-
-
-def evenly(count: int, most: float) -> np.ndarray:
-    """Choose at most so many of some numbered draws, but no fewer than 8, evenly spaced."""
-    size = int(min(count, max(most, 8)))
-    return (2 * np.arange(size) + 1) * count // (2 * size)
-
-
-def some(names: Any, most: int = 12) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + rest
-
-
-def stack(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Join the chains' arrays along a new first axis."""
-    return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
-
-
-def label(
-    parts: Sequence[Mapping[str, np.ndarray]],
-    leading: tuple[str, ...],
-    axes: Mapping[str, tuple[str, ...]],
-    coords: Mapping[str, Any],
-) -> xr.Dataset:
-    """Join the chains' arrays, and name their axes. Those without coordinates are numbered."""
-    group = xr.Dataset(
-        {
-            name: (("chain", *leading, *axes.get(name, ()))[: array.ndim], array)
-            for name, array in stack(parts).items()
-        }
-    )
-    return group.assign_coords(
-        {dim: coords.get(str(dim), np.arange(n)) for dim, n in group.sizes.items()}
-    )
 
 
 def for_arviz(tree: xr.DataTree) -> Any:
@@ -262,6 +219,10 @@ class Fit(ABC):
     def _disagreement(self) -> str | None:
         sizes = self.posterior.sizes
         return disagreement(self.diagnostics(), sizes["chain"] * sizes["draw"])
+
+    def is_settled(self) -> bool:
+        """Say whether no chain drifts, and the chains agree where they should."""
+        return self.drift().empty and (self._chains_may_differ or not self._disagreement())
 
     def problems(self) -> list[ConvergenceWarning]:
         """List the reasons to doubt this fit, each with its remedy. `polyax.fit` warns of them."""

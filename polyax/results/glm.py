@@ -14,8 +14,9 @@ from polyax.data.regression_table import RegressionTable
 from polyax.inference.chain import Chain
 from polyax.inference.regression.glm import outcomes_of
 from polyax.inference.sampler import Schedule
+from polyax.priors.names import some
 from polyax.results.diagnostics import band, summarise
-from polyax.results.fit import PROBABILITY, some
+from polyax.results.fit import PROBABILITY
 from polyax.results.laws import Binomial, Categorical, Law, NegativeBinomial
 from polyax.results.predictions import Numbers, blocks_of_rows
 from polyax.results.regression import RegressionFit, storable
@@ -115,9 +116,8 @@ class GLMFit(RegressionFit):
             separating_terms(given["design"], np.asarray(successes), failures)
         ]
         note = (
-            f"Some rows are predicted perfectly by {some(terms)} (separation). The "
-            "data give only the "
-            "direction of those effects, and the prior their size."
+            f"Some rows are predicted perfectly by {some(terms)} (separation). The data give "
+            "only the direction of those effects, and the prior their size."
         )
         return notes + [note] * bool(len(terms))
 
@@ -166,10 +166,8 @@ class NegativeBinomialFit(GLMFit):
     """A fitted `polyax.models.NegativeBinomialRegression`."""
 
     def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
-        offsets, shape = (
-            self.model.exposures(frame),
-            1 / self._values("dispersion", numbers)[:, None],
-        )
+        offsets = self.model.exposures(frame)
+        shape = 1 / self._values("dispersion", numbers)[:, None]
         for rows, x in self._predictors(frame, numbers):
             yield rows, NegativeBinomial(np.exp(x[..., 0] + offsets[rows]), shape)
 

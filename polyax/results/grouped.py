@@ -10,8 +10,9 @@ from jaxtyping import Float, Int
 
 from polyax.data.groups import Groups
 from polyax.models.grouped import over_all_atoms
+from polyax.priors.names import some
+from polyax.results.arrays import check_numbers
 from polyax.results.diagnostics import band, check_prob, count_and_interval
-from polyax.results.fit import check_numbers, some
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.mixtures import MixtureFit
 from polyax.results.partitions import least_variation, sharing_probabilities

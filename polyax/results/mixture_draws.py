@@ -17,8 +17,8 @@ from polyax.components import Multinomial, Rows
 from polyax.components.base import Atoms
 from polyax.data import CountTable
 from polyax.inference.mixtures.layout import process
+from polyax.results.arrays import evenly
 from polyax.results.blocks import block_size, for_each_draw
-from polyax.results.fit import evenly
 
 
 @dataclass(frozen=True)

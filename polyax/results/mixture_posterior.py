@@ -15,9 +15,10 @@ from polyax.inference.chain import Chain
 from polyax.inference.mixtures.layout import State, row_order
 from polyax.inference.mixtures.methods import MOST_CROWDED
 from polyax.inference.sampler import Schedule
+from polyax.results.arrays import label
 from polyax.results.cluster_prior import num_clusters_prior
 from polyax.results.diagnostics import ConvergenceWarning, convergence, disagreement, find_drift
-from polyax.results.fit import DENSITY, GIVEN_TOTALS, PROBABILITY, Fit, PointwiseFit, Target, label
+from polyax.results.fit import DENSITY, GIVEN_TOTALS, PROBABILITY, Fit, PointwiseFit, Target
 from polyax.results.laws import log_total
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.observed import row_labels, table_from_group, table_to_group

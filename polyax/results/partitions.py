@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.special import xlogy
 
-from polyax.results.fit import check_numbers
+from polyax.results.arrays import check_numbers
 
 Partition = Int[np.ndarray, " row"]
 Draws = Int[np.ndarray, "draw row"]

@@ -13,8 +13,9 @@ from scipy import special
 from polyax.data.formula import parse
 from polyax.data.tables import as_frame, is_numeric
 from polyax.priors.hyperparameters import check_whole
+from polyax.results.arrays import check_numbers, evenly
 from polyax.results.diagnostics import band, check_prob
-from polyax.results.fit import DENSITY, PointwiseFit, Target, check_numbers, evenly
+from polyax.results.fit import DENSITY, PointwiseFit, Target
 from polyax.results.laws import Law
 from polyax.results.observed import row_labels
 

@@ -12,8 +12,8 @@ from scipy import special
 
 from polyax.data.formula import Design, parse
 from polyax.data.tables import as_stored, is_numeric
-from polyax.priors.spec import check_names
-from polyax.results.fit import evenly
+from polyax.priors.names import check_names
+from polyax.results.arrays import evenly
 
 # Expectations are averages over this many simulated documents, at up to this many draws.
 _DOCUMENTS, _DRAWS = 256, 200
@@ -45,11 +45,9 @@ def expected_shares(
     frame = metadata.iloc[np.resize(rng.permutation(len(metadata)), _DOCUMENTS)]
     rows = np.stack([design.rows(frame.assign(**{name: x})) - design.mean_row for x in values])
     half = rng.normal(size=(_DOCUMENTS // 2, size))
-    noise, (first, second), found = (
-        np.r_[half, -half] / half.std(axis=0),
-        np.triu_indices(size, 1),
-        [],
-    )
+    noise = np.r_[half, -half] / half.std(axis=0)
+    (first, second) = np.triu_indices(size, 1)
+    found = []
     draws = posterior.isel(draw=evenly(posterior.sizes["draw"], _DRAWS))
     names = "logit_mean", "logit_scale", "correlation", "coefficients"
     for mean, scale, pairs, coefficients in zip(*(draws[x].values for x in names), strict=True):

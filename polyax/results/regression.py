@@ -11,8 +11,9 @@ import xarray as xr
 from polyax.data.regression_table import RegressionTable
 from polyax.inference.chain import Chain
 from polyax.inference.sampler import Schedule
+from polyax.priors.names import some
+from polyax.results.arrays import label, stack
 from polyax.results.diagnostics import summarise
-from polyax.results.fit import label, some, stack
 from polyax.results.observed import frame_from_variables, frame_to_variables, row_labels
 from polyax.results.predictions import Numbers, Predictions
 

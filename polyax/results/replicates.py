@@ -11,8 +11,9 @@ from scipy import special
 from polyax.components import Gaussian
 from polyax.data import CountTable
 from polyax.distributions.uniform import as_threefry
+from polyax.results.arrays import evenly
 from polyax.results.dirichlet_multinomial import DirichletMultinomialFit
-from polyax.results.fit import Fit, evenly
+from polyax.results.fit import Fit
 from polyax.results.laws import Binomial, Categorical
 from polyax.results.logistic_normal import LogisticNormalFit
 from polyax.results.mixtures import MixtureFit

@@ -37,13 +37,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return (
-            ""
-            if np.isnan(value)
-            else f"{value:,.0f}"
-            if 1000 <= abs(float(value)) < 1e12
-            else f"{value:.3g}"
-        )
+        form = ",.0f" if 1000 <= abs(float(value)) < 1e12 else ".3g"
+        return "" if np.isnan(value) else format(value, form)
     return str(value)
 
 

@@ -119,7 +119,8 @@ class GPFit(SmoothFit):
         design = self._table.design.standardise(frame)
         for rows in blocks_of_rows(len(frame), max(len(numbers), len(self._table))):
             each = [(x.mean, x.variance) for x in self._conditionals(design[rows], numbers)]
-            yield rows, *np.swapaxes(each, 0, 1)
+            means, variances = np.swapaxes(each, 0, 1)
+            yield rows, means, variances
 
     def _laws(self, frame: pd.DataFrame, numbers: Numbers) -> Iterator[tuple[slice, Law]]:
         if not self.model.exact:

@@ -21,8 +21,9 @@ from polyax.inference.topics import lda
 from polyax.priors.hyperparameters import check_whole, is_learnt
 from polyax.results import ldavis
 from polyax.results.alignment import match_topics, overlap
+from polyax.results.arrays import label
 from polyax.results.diagnostics import find_drift
-from polyax.results.fit import Fit, Target, label
+from polyax.results.fit import Fit, Target
 from polyax.results.observed import corpus_from_group, corpus_to_group, row_labels, word_coordinate
 from polyax.results.topic_words import coherence, frex
 

@@ -169,3 +169,10 @@ def test_a_fixed_concentration_gives_the_conjugate_answer():
     np.testing.assert_allclose(fit.proportions, [[5 / 8, 3 / 8], [1 / 4, 3 / 4]])
     with pytest.raises(ValueError, match="nothing to do"):
         px.fit(fit.model, fit.data, method="nuts")
+
+
+def test_loo_scores_a_row_with_no_counts_as_certain():
+    counts = [[0, 0], [9, 1], [2, 8], [5, 5], [7, 3]]
+    fits = [px.fit(px.models.DMCounts(concentration=a), counts, num_samples=50) for a in (1.0, 3.0)]
+    expected = stats.betabinom.logpmf([9, 2, 5, 7], 10, 1, 1).sum() / 5
+    assert px.compare(fits).loc[0, "score"] == pytest.approx(expected, rel=1e-5)

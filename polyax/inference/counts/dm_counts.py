@@ -86,7 +86,8 @@ def rescale(key: Key, state: State, rows: Rows, prior: Any, index: Index) -> Sta
     change = state.stride * draw_stride(stride_key)
     old, new = state[:2], (state.concentration * jnp.exp(change), state.level + change)
     terms = jax.lax.map(
-        lambda x: _log_terms(*x, rows, prior), jax.tree.map(lambda *xs: jnp.stack(xs), old, new)
+        lambda x: _log_terms(x[0], x[1], rows, prior),
+        jax.tree.map(lambda *xs: jnp.stack(xs), old, new),
     )
     accepted = accepts(accept_key, (terms[1] - terms[0]).sum())
     a, level = (jnp.where(accepted, y, x) for x, y in zip(old, new, strict=True))

@@ -190,10 +190,8 @@ def _observe(logits: Logits, coefficients: Coefficients, factor: Factor) -> Obse
 
 
 def observe_sites(sites: Variables, model: Any, arguments: dict[str, Any]) -> Observation:
-    basis, variance = (
-        contrast_basis(arguments["num_categories"]),
-        sites.get("variance", model.variance),
-    )
+    basis = contrast_basis(arguments["num_categories"])
+    variance = sites.get("variance", model.variance)
     logits, coefficients = (
         product(sites[x], basis) for x in ("contrasts", "contrast_coefficients")
     )

@@ -102,10 +102,8 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
     empty atom with weight θ + J⁻d times its prior predictive density.
     """
     family, rows, known = state.family(prior), data.chunk(0), data.known[0]
-    process, urn = (
-        data.process(state.concentration, prior.discount),
-        family.urn(state.statistics, rows),
-    )
+    process = data.process(state.concentration, prior.discount)
+    urn = family.urn(state.statistics, rows)
     slots, uniforms = jnp.arange(data.size), draw_uniform(key, known.shape)
     log_join = (
         jnp.log(jnp.arange(data.num_rows + 1.0).at[0].set(jnp.inf) - process.discount)

@@ -208,10 +208,8 @@ def lay_out(
 
     Several shards go straight to their devices.
     """
-    dense, count = (
-        isinstance(coding.encode(table, np.arange(1)), Rows),
-        -(-len(known) // num_shards),
-    )
+    dense = isinstance(coding.encode(table, np.arange(1)), Rows)
+    count = -(-len(known) // num_shards)
     order, num_chunks = row_order(known, dense), -(-count // chunk) if dense and chunk else 1
     shape, parts = (num_chunks, -(-count // num_chunks)), []
     documents: Any = None if dense else coding.encode(table, order)

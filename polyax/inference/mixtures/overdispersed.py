@@ -40,11 +40,9 @@ def draw_concentrations(key: Key, state: State, data: Data, family: Any, searchi
     """
     keys, rows, labels = jax.random.split(key, 7), data.chunk(0), state.labels[0]
     a, prior = state.atoms["atom_concentration"], elementwise(family.prior)
-    cells, x, totals = (
-        labels[rows.rows] * a.shape[1] + rows.columns,
-        rows.counts.astype(float),
-        rows.given.astype(float),
-    )
+    cells = labels[rows.rows] * a.shape[1] + rows.columns
+    x = rows.counts.astype(float)
+    totals = rows.given.astype(float)
 
     def by_atom(terms: Array) -> Array:
         return shards.total(jax.ops.segment_sum(terms, labels, data.size))
@@ -59,11 +57,9 @@ def draw_concentrations(key: Key, state: State, data: Data, family: Any, searchi
     def evaluate(a: Array) -> tuple[Array, Array]:
         """Give Σ log (a)_x, up to a constant, and its derivative in log a."""
         own, z = a.ravel()[cells], a.ravel()[cells] + jnp.maximum(x, 1)
-        growth, (error, gap), before = (
-            log_ratio(own, z, jnp.maximum(x, 1)).log,
-            stirling_from_one(z),
-            stirling(a),
-        )
+        growth = log_ratio(own, z, jnp.maximum(x, 1)).log
+        (error, gap) = stirling_from_one(z)
+        before = stirling(a)
         value, tables = stored(((z - 0.5) * growth + error, own * (growth - gap / z)))
         return by_cell(value) + sums * jnp.log(a) - used * before.error, by_cell(
             tables
@@ -115,18 +111,14 @@ def move_rare_rows(key: Key, state: State, data: Data, family: Any) -> State:
     So the move gives the new atom a fair a_hk, and the old atom a tiny one if no row is left with
     it.
     """
-    rows, known, (size, width) = (
-        data.chunk(0),
-        data.known[0],
-        state.atoms["atom_concentration"].shape,
-    )
+    rows = data.chunk(0)
+    known = data.known[0]
+    (size, width) = state.atoms["atom_concentration"].shape
     if size == 1 or rows.shape[0] * width > _MOST_CELLS or shards.count() > 1:
         return state
-    prior, keys, totals = (
-        elementwise(family.prior),
-        jax.random.split(key, 3),
-        rows.given.astype(float),
-    )
+    prior = elementwise(family.prior)
+    keys = jax.random.split(key, 3)
+    totals = rows.given.astype(float)
     dense = jnp.zeros(rows.shape).at[rows.rows, rows.columns].add(rows.counts)
     rarity = product(1.0 * (dense > 0), jnp.maximum((dense > 0).sum(axis=0), 1) ** -2.0) * (
         known < 0

@@ -56,11 +56,9 @@ class Spreads(NamedTuple):
 
 def prepare(model: GroupEffects, table: RegressionTable, settings: Gibbs) -> tuple[Data, Prior]:
     given, size = model.arguments(table), model.truncation
-    rows, count, law = (
-        np.c_[given["design"], given["y"]],
-        given["num_groups"],
-        given["coefficient_prior"],
-    )
+    rows = np.c_[given["design"], given["y"]]
+    count = given["num_groups"]
+    law = given["coefficient_prior"]
     moments, within = table.groups.moments(rows), given["within"]
     within = None if within is None else np.linalg.inv(within @ within.T)
     sums = Sums(moments, np.eye(rows.shape[1])[:, given["random"]], within)

@@ -88,10 +88,8 @@ def conditional(hyperparameters: Variables, data: Data, prior: Prior) -> tuple[Q
             jnp.pad(prior.model.weight_scales(values), (terms, 1), constant_values=1)
             / values["noise"]
         )
-        moments, log_scale = (
-            data.moments * jnp.outer(scales, scales),
-            data.num_rows * jnp.log(values["noise"][0]),
-        )
+        moments = data.moments * jnp.outer(scales, scales)
+        log_scale = data.num_rows * jnp.log(values["noise"][0])
     size = len(moments) - 1
     own = Quadratic(
         jnp.eye(size).at[:terms, :terms].set(prior.coefficients.precision) + moments[:-1, :-1],

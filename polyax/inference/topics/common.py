@@ -49,10 +49,8 @@ def observe_topics(
 ) -> Observation:
     """Record what all topic models have, given an estimate of θ and the prior of β."""
     counts = allocation.word_topic
-    expected, sizes = (
-        expected_topics(tokens.seeded(counts), topics.concentration),
-        topic_sizes(allocation),
-    )
+    expected = expected_topics(tokens.seeded(counts), topics.concentration)
+    sizes = topic_sizes(allocation)
     seen = _observe(counts * jnp.log(expected), sizes, expected, proportions, tokens.real)
     if is_learnt(prior):
         seen.small["word_concentration"] = topics.concentration

@@ -116,11 +116,9 @@ def draw_weights(key: Key, state: State, tokens: Tokens, prior: Prior) -> State:
     """Draw the tables and, given them, α, the topics' order, γ and λ (Teh et al. 2006)."""
     keys, (allocation, _, each) = jax.random.split(key, 7), state.lda
     tables = draw_table_counts(shards.own(keys[0]), allocation.doc_topic, each, tokens.capacity)
-    tables, alpha, gamma = (
-        shards.total(tables.sum(axis=0)).astype(float),
-        state.doc_concentration,
-        state.concentration,
-    )
+    tables = shards.total(tables.sum(axis=0)).astype(float)
+    alpha = state.doc_concentration
+    gamma = state.concentration
 
     def learn(key: Key, value: Array, prior: Any, count: Any, rate: Array) -> Array:
         if not is_learnt(prior):

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from polyax.priors.spec import check_names
-from polyax.results.fit import Fit, evenly
+from polyax.priors.names import check_names
+from polyax.results.arrays import evenly
+from polyax.results.fit import Fit
 from polyax.results.plots.style import COLOURS, INK, PALE, colour, legend, plot, text
 from polyax.results.replicates import can_replicate, replicate
 

@@ -9,12 +9,12 @@ from matplotlib.ticker import MaxNLocator
 
 from polyax.components import Gaussian
 from polyax.data import NumberTable
+from polyax.results.arrays import evenly
 from polyax.results.clusters import Clusters
 from polyax.results.density_regression import DensityRegressionFit
 from polyax.results.diagnostics import band as band_of
 from polyax.results.dp_distribution import DistributionFit
 from polyax.results.dp_regression import DPErrorFit, EffectsFit
-from polyax.results.fit import evenly
 from polyax.results.grouped import GroupedFit, NestedFit
 from polyax.results.hdp_topics import HDPTopicsFit
 from polyax.results.mixtures import MixtureFit, spanning_grid
@@ -183,10 +183,8 @@ def num_clusters(fit: Any, ax: Axes) -> float:
         )
     ]
     if "prior" in table:
-        handles, names = (
-            handles + ax.plot(table["prior"], ".-", color=GREY),
-            [*names, "all, under the prior"],
-        )
+        handles = handles + ax.plot(table["prior"], ".-", color=GREY)
+        names = [*names, "all, under the prior"]
     legend(ax, handles, names)
     ax.set(xlabel=f"number of {'topics' if topics else 'clusters'}", ylabel="probability")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from polyax.data.formula import parse
 from polyax.data.tables import is_numeric
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
+from polyax.results.arrays import evenly
 from polyax.results.correlated import CTMFit
 from polyax.results.counts import CountFit, CountRegressionFit
 from polyax.results.density_regression import DensityRegressionFit
 from polyax.results.dirichlet_multinomial import DMCountsFit
 from polyax.results.dp_regression import CurvesFit
-from polyax.results.fit import evenly
 from polyax.results.glm import GLMFit, LogisticFit, MultinomialFit
 from polyax.results.plots.style import (
     COLOURS,
@@ -65,10 +65,8 @@ def effects(fit: Any, ax: Axes, *, term: str | None = None, most: int = 25) -> f
     terms = table.index.unique(0)
     if table.index.nlevels > 1 and (term := terms[0] if len(terms) == 1 else term):
         check_names([term], terms, "term")
-        table, axis = (
-            table.loc[term].sort_values("mean", ascending=False),
-            f"{axis}\n{text(term, 70)}",
-        )
+        table = table.loc[term].sort_values("mean", ascending=False)
+        axis = f"{axis}\n{text(term, 70)}"
     clarity = (table["mean"].abs() / (table["sd"] + 1e-300)).to_numpy()
     table = table.iloc[np.sort(np.argsort(-clarity, kind="stable")[:most])]
     names = [": ".join(map(str, x)) if isinstance(x, tuple) else x for x in table.index]

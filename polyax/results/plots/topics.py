@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from polyax.data.formula import parse
-from polyax.priors.spec import check_names
+from polyax.priors.names import check_names
 from polyax.results.correlated import CTMFit
 from polyax.results.logistic_normal import LogisticNormalFit
 from polyax.results.plots.style import (
