@@ -9,12 +9,14 @@ from functools import partial
 from benchmarks.calibration.cases import CASES
 from benchmarks.calibration.ranks import LIMIT, ranks, scores
 from benchmarks.tables import markdown
-from benchmarks.timing import timed
 
 
 def _row(name: str, replicates: int, seed: int) -> dict:
-    seconds, table = timed(lambda: ranks(CASES[name], replicates, seed))
-    found = scores(table)
+    """Four times the fits would double the score of a fault, and shrink one that is by chance."""
+    for count in (replicates, 4 * replicates):
+        found = scores(table := ranks(CASES[name], count, seed))
+        if passed := found.abs().max(axis=None) < LIMIT:
+            break
     [by_data] = found.index[found.index.str.startswith("data")]
     quantity, kind = found.abs().stack().idxmax()
     return {
@@ -24,8 +26,7 @@ def _row(name: str, replicates: int, seed: int) -> dict:
         "by the data: bias, spread": "{:+.1f}, {:+.1f}".format(*found.loc[by_data]),
         "largest score": f"{found.loc[quantity, kind]:+.1f}",
         "of": f"{kind} of {quantity.removeprefix('data: ')}",
-        "verdict": "passed" if found.abs().max(axis=None) < LIMIT else "FAILED",
-        "seconds": round(seconds),
+        "verdict": "passed" if passed else "FAILED",
     }
 
 

@@ -1,2 +1,154 @@
-def tables(r):
-    return ""
+"""The file of results, as tables and a picture. Peers are those of the newest Python."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmarks.scoreboard.cases import CASES, SIZES
+from benchmarks.tables import markdown, show
+
+Results = dict[str, Any]
+_YARDSTICK = "NumPyro's NUTS on one normal"
+
+
+def _part(results: Results, part: str) -> Iterator[tuple[list[str], dict]]:
+    return ((key.split("/")[1:], x) for key, x in results.items() if key.startswith(f"{part}/"))
+
+
+def _ratio(value: float, bound: bool = False) -> str:
+    """A loss is in bold."""
+    text = "over " * bound + (f"{value:,.0f}" if value >= 10 else f"{value:.2g}")
+    return f"**{text}**" if value < 1 and not bound else text
+
+
+def _rates(new: Results, old: Results, _: str) -> Iterator[dict]:
+    for name in CASES:
+        row: dict[str, Any] = {"model": f"`{name}`"}
+        for size in SIZES:
+            fit, peer = (new.get(f"{part}/{name}/{size}") for part in ("fits", "peers"))
+            if fit and peer:
+                rate = fit["yield"] / fit["compiled"]
+                row |= {
+                    size: show(rate) + " †" * fit["warned"],
+                    f"its peer, {size}": f"{peer['peer']} {show(peer['rate'])}",
+                    f"ratio, {size}": _ratio(rate / peer["rate"], peer.get("bound", False)),
+                }
+        yield row
+
+
+def _seconds(size: str, new: Results, old: Results, older: str) -> Iterator[dict]:
+    for name in CASES:
+        fit, before = (x.get(f"fits/{name}/{size}", {}) for x in (new, old))
+        row = {"model": f"`{name}`"} | {x: fit[x] for x in ("cold", "cached") if x in fit}
+        row |= {x: fit.get(x) for x in ("compiled", "command", "GB")}
+        yield row | {f"{x} on {older}": before[x] for x in ("cold", "compiled") if x in before}
+
+
+def _calls(new: Results, *_: Any) -> Iterator[dict]:
+    table = (
+        pd.DataFrame(
+            (call, size, name, seconds, seconds / fit["first"])
+            for (name, size), fit in _part(new, "fits")
+            for call, seconds in fit.get("calls", {}).items()
+        )
+        .reindex(columns=range(5))
+        .set_axis(["call", "size", "model", "seconds", "share"], axis=1)
+    )
+    for call, own in table.groupby("call", sort=False):
+        row: dict[str, Any] = {"call": f"`{call}`"}
+        for size, part in own.groupby("size", sort=False):
+            worst = part.loc[part["seconds"].idxmax()]
+            row[f"median, {size}"] = f"{part['seconds'].median():.2f}"
+            row[f"longest, {size}"] = f"{worst['seconds']:.2f}, `{worst['model']}`"
+        yield row | {"over a quarter": f"{(own['share'] > 0.25).sum()} of {len(own)}"}
+
+
+def _methods(new: Results, *_: Any) -> Iterator[dict]:
+    rows: dict[str, dict] = {}
+    for (name, method), fit in _part(new, "methods"):
+        own = rows.setdefault(name, {"model": f"`{name}`"})
+        own[method] = f"{fit['cold']:.1f} / {fit['compiled']:.2f}"
+    yield from rows.values()
+
+
+def _sweeps(new: Results, old: Results, older: str) -> Iterator[dict]:
+    for (corpus, kind, size), found in _part(new, "rates"):
+        peers = {x: found[x] for x in ("tomotopy", "MALLET") if x in found}
+        row = {"corpus": corpus, "model": kind, "topics": size} | dict.fromkeys(
+            ["tomotopy", "MALLET"]
+        )
+        row |= peers | {"polyax": found["polyax"]}
+        best, before = max(peers.values(), default=0), old.get(f"rates/{corpus}/{kind}/{size}")
+        row |= {"ratio": _ratio(found["polyax"] / best)} if best else {}
+        yield row | ({f"on {older}": _ratio(before["polyax"] / best)} if before and best else {})
+
+
+def _files(new: Results, *_: Any) -> Iterator[dict]:
+    for _, found in _part(new, "files"):
+        for name, x in found.items():
+            peer = {"peer": f"{x['peer']} {x['its']:.3f}", "ratio": _ratio(x["its"] / x["polyax"])}
+            yield {"reader": f"`{name}`", "MB": x["MB"], "polyax": f"{x['polyax']:.3f}"} | peer
+
+
+def _starts(new: Results, old: Results, older: str) -> Iterator[dict]:
+    for name, seconds in new.get("starts", {}).items():
+        before = {f"on {older}": old["starts"][name]} if "starts" in old else {}
+        yield {"process": name, "seconds": f"{seconds:.2f}"} | before
+
+
+def _cold_targets(new: Results, old: Results, older: str) -> Iterator[dict]:
+    cases = ("cold", 3, new, ""), ("cached", 1.5, new, ""), ("cold", 3, old, f" on {older}")
+    for clock, most, results, suffix in cases:
+        small = {x[0]: fit for x, fit in _part(results, "fits") if x[1] == "small"}
+        ratios = pd.Series({name: x[clock] for name, x in small.items() if clock in x}, dtype=float)
+        if len(ratios) and "starts" in results:
+            ratios /= results["starts"][_YARDSTICK]
+            yield {
+                "start": clock + suffix,
+                "target": f"{most}×",
+                "median": f"{ratios.median():.1f}×",
+                "within it": f"{(ratios <= most).sum()} of {len(ratios)}",
+                "worst": f"{ratios.max():.1f}×, `{ratios.idxmax()}`",
+            }
+
+
+def tables(results: dict[str, Results]) -> str:
+    *earlier, newest = sorted(results, key=lambda x: [*map(int, x.split("."))])
+    given = results[newest], results[earlier[0]] if earlier else {}, "".join(earlier[:1])
+    parts = {
+        "Rates, once compiled": _rates(*given),
+        "Seconds, small": _seconds("small", *given),
+        "Seconds, large": _seconds("large", *given),
+        "Cold starts": _cold_targets(*given),
+        "Processes": _starts(*given),
+        "Calls": _calls(*given),
+        "Methods": _methods(*given),
+        "Sweeps of topic models": _sweeps(*given),
+        "Readers": _files(*given),
+    }
+    return "\n\n".join(f"## {title}\n\n{markdown([*rows])}" for title, rows in parts.items())
+
+
+def draw_race(race: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from polyax.results.plots.style import COLOURS
+
+    ax = Figure((6.4, 3.6), layout="constrained").add_subplot()
+    cold = [(seconds + race["compiling"], score) for seconds, score in race["polyax"]]
+    for name, points, colour, style in [
+        ("polyax, once compiled", race["polyax"], COLOURS[0], "o-"),
+        ("polyax, with compilation", cold, COLOURS[0], "o:"),
+        ("tomotopy", race["tomotopy"], COLOURS[1], "s-"),
+        ("MALLET", race["MALLET"], COLOURS[2], "^-"),
+    ]:
+        ax.plot(*zip(*points, strict=True), style, color=colour, label=name, markersize=4)
+    ax.set(
+        xscale="log", xlabel="seconds on one core", ylabel="held-out perplexity (lower is better)"
+    )
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    ax.figure.savefig(path, dpi=110)

@@ -34,7 +34,7 @@ def yield_of(fit: Any) -> float:
 
 
 def _calls(fit: Any, data: Any, folder: Path) -> dict[str, float]:
-    """Each call gets a fit that has cached nothing. One that may have compiled is timed again."""
+    """Each call gets a fit that has cached nothing, and pays for what it imports or compiles."""
     from benchmarks.scoreboard.cases import CASES
 
     calls = CASES[type(fit.model).__name__].calls | {

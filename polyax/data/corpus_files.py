@@ -76,13 +76,13 @@ def _read_triples(text: str, header_lines: int, header: str) -> _Entries:
             # pandas' own comments could also start within a line.
             file = io.BytesIO(re.sub(r"\n%.*", "\n", text).encode())
             options: Any = {"header": None, "dtype": float, "quoting": csv.QUOTE_NONE}
-            frame = pd.read_csv(file, sep=r"\s+", skiprows=head[-1][0], na_filter=False, **options)
+            options |= {"keep_default_na": False, "na_values": ["nan", "NaN"]}
+            frame = pd.read_csv(file, sep=r"\s+", skiprows=head[-1][0], **options)
             table = frame.to_numpy(copy=True)
             table = table.reshape(len(table), 3)
     except ValueError:
         for n, line in _filled_lines(text, header_lines):
-            if np.isnan(_numbers(line, n, "'document word count'", 3)).any():
-                raise _bad_line(line, n, "three numbers") from None
+            _numbers(line, n, "'document word count'", 3)
         raise
     if len(table) != num_entries:
         raise ValueError(

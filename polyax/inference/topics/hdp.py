@@ -131,9 +131,12 @@ def draw_weights(key: Key, state: State, tokens: Tokens, prior: Prior) -> State:
     last_is_empty = tables[state.places.argmax()] == 0
     places = jnp.where(fits & last_is_empty, places, state.places)
     in_order = jnp.zeros_like(tables).at[places].set(tables)
-    # Given the sticks, γ has the likelihood γ^(H − 1) λ_H^γ. Then they are drawn for the new γ.
-    last = Process(gamma, 0.0).draw_log_weights(keys[4], in_order, jnp.array(0))[-1]
-    gamma = learn(keys[5], gamma, prior.top, len(tables) - 1, -last)
+    # Given the n sticks up to the last in use, γ has the likelihood γⁿ (what they leave)^γ. The
+    # later ones would only hold it in place. Then all are drawn for the new γ.
+    slots = jnp.arange(len(tables))
+    count = jnp.minimum(jnp.where(in_order > 0, slots, 0).max() + 1, len(tables) - 1)
+    logs = Process(gamma, 0.0).draw_log_weights(keys[4], in_order, jnp.array(0))
+    gamma = learn(keys[5], gamma, prior.top, count, -jax.nn.logsumexp(logs, where=slots >= count))
     logs = Process(gamma, 0.0).draw_log_weights(keys[6], in_order, jnp.array(0))
     each = jnp.maximum(alpha * jnp.exp(logs[places]), 1e-30)
     return State(state.lda._replace(doc_concentration=each), places, gamma, alpha)
