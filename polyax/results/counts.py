@@ -181,9 +181,11 @@ class CountRegressionFit(CountFit):
     def _group_rows(self) -> Float[np.ndarray, "group term"]:
         return self.design.distinct * self.design.scale + self.design.centre
 
-    def _rows_of(self, table: CountTable) -> tuple[Float[np.ndarray, "group term"], np.ndarray]:
-        """Give a table's distinct rows of the design, and which of them each of its rows is."""
-        rows, groups = np.unique(self.design.rows(table.covariates), axis=0, return_inverse=True)
+    def _rows_of(
+        self, covariates: pd.DataFrame
+    ) -> tuple[Float[np.ndarray, "group term"], np.ndarray]:
+        """Give the distinct rows of the design, and which of them each row of covariates is."""
+        rows, groups = np.unique(self.design.rows(covariates), axis=0, return_inverse=True)
         return rows, groups.ravel()
 
     def effects(self, prob: float = 0.9) -> pd.DataFrame:
@@ -213,9 +215,10 @@ class CountRegressionFit(CountFit):
 
     def predict(self, covariates: pd.DataFrame, prob: float = 0.9) -> pd.DataFrame:
         """Give the typical proportions for each new row of covariates, with a central interval."""
-        rows = self.design.rows(self.model.respell(covariates))
-        draws = self.posterior["coefficients"][:, :, 0]
-        tables = [
-            summarise(draws.copy(data=special.softmax(self._linear(x), -1)), prob) for x in rows
-        ]
-        return pd.concat(tables, keys=covariates.index, names=["row"])
+        rows, groups = self._rows_of(self.model.respell(covariates))
+        draws, step = self.posterior["coefficients"], int(np.clip(len(rows) // 20, 1, 10))
+        # Many rows share the work of fewer draws, but a hundred or more a chain.
+        draws = draws[:, :: max(1, min(step, draws.sizes["draw"] // 100))]
+        shares = (draws[:, :, 0].copy(data=special.softmax(x @ draws.values, -1)) for x in rows)
+        tables = [summarise(x, prob) for x in shares]
+        return pd.concat([tables[i] for i in groups], keys=covariates.index, names=["row"])

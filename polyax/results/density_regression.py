@@ -38,6 +38,10 @@ class StickDraws(MixtureDraws):
         rows = self.design.standardise(covariates)
         return lambda number, _: _break(rows @ self.arrays["sticks"][number].mT)
 
+    def kinds_of_rows(self, covariates: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        every = np.arange(len(covariates))
+        return super().kinds_of_rows(covariates) if self.design is None else (every, every)
+
 
 class DensityRegressionFit(Predictions, Clusters):
     """A fitted `polyax.models.DensityRegression`.

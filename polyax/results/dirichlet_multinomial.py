@@ -134,7 +134,7 @@ class DMRegressionFit(DirichletMultinomialFit, CountRegressionFit):
     def _concentrations(
         self, table: CountTable, most: int | None
     ) -> tuple[Iterator[np.ndarray], np.ndarray]:
-        rows, groups = self._rows_of(table)
+        rows, groups = self._rows_of(table.covariates)
         return (np.exp(rows @ x) for x in self._parameter_draws(self._parameters, most)), groups
 
     @cached_property

@@ -43,6 +43,18 @@ class GroupedDraws(MixtureDraws):
         codes = self.groups.match(covariates)
         return lambda number, overall: self.group_weights(number, overall, codes)
 
+    def kinds_of_rows(self, covariates: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.groups.match(covariates), return_index=True, return_inverse=True)[1:]
+
+    def most_in_use(self, covariates: pd.DataFrame) -> int:
+        """Fitted groups of a nested process weigh only the atoms of their own distributions."""
+        if (
+            self.model.depth == self.model.num_atoms
+            or (self.groups.match(covariates) == len(self.groups.names)).any()
+        ):
+            return self.model.num_atoms
+        return int(self.model.depth * self.arrays["num_distributions"].max())
+
 
 class GroupedFit(MixtureFit):
     """A fitted mixture of grouped rows.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat, tee
+from itertools import repeat
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Int
 from polyax.components import Multinomial, Rows
 from polyax.components.base import Atoms
 from polyax.data import CountTable
+from polyax.distributions.fusion import stored
 from polyax.inference.mixtures.layout import process
 from polyax.results.arrays import evenly
 from polyax.results.blocks import block_size, for_each_draw
@@ -46,14 +47,27 @@ class _Redraw:
         return log_weights, family.draw(keys[1], statistics)
 
 
-def _given_atoms(shared: tuple, draw: tuple) -> Float[Array, "atom row"]:
-    (family, rows), (learnt, atoms) = shared, draw
-    return family._with(**learnt).scorer(atoms)(rows)
+@dataclass(frozen=True)
+class _Score:
+    """Give log π_h k(y | θ_h) by row and atom or, as a ``total``, with the atoms summed out."""
 
+    expected: bool
+    total: bool
 
-def _given_statistics(shared: tuple, draw: tuple) -> Float[Array, "atom row"]:
-    (family, rows), (learnt, statistics) = shared, draw
-    return family._with(**learnt).predictive(statistics, rows)
+    def __call__(self, shared: dict[str, Any], draw: dict[str, Any]) -> Float[Array, "row *atom"]:
+        family, atoms, rows = (
+            shared["family"]._with(**draw["learnt"]),
+            draw["atoms"],
+            shared["rows"],
+        )
+        scores = family.predictive(atoms, rows) if self.expected else family.scorer(atoms)(rows)
+        if shared["fresh"] is not None:
+            scores = jnp.where(draw["empty"][:, None], shared["fresh"], scores)
+        scores = scores + draw["weights"].T[:, shared["kinds"]]
+        if not self.total:
+            return scores.T
+        possible = (shared["known"] < 0) | (shared["known"] == jnp.arange(len(scores))[:, None])
+        return jax.nn.logsumexp(stored(jnp.where(possible, scores, -jnp.inf)), axis=0)
 
 
 @jax.jit
@@ -152,35 +166,72 @@ class MixtureDraws:
         atoms = {name: self.arrays[f"atoms.{name}"].mean(axis=0) for name in first}
         return np.log(np.exp(self.arrays["log_weights"]).mean(axis=0)), atoms
 
+    def kinds_of_rows(self, covariates: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Give one row of each kind that has its own weights, and each row's kind."""
+        return np.zeros(1, int), np.zeros(len(covariates), int)
+
+    def most_in_use(self, covariates: pd.DataFrame) -> int:
+        """Bound the atoms on which these rows have any weight in one draw."""
+        return self.model.num_atoms
+
     def scores(
-        self, table: Any, numbers: np.ndarray, new: bool
-    ) -> Iterator[tuple[slice, int, Float[np.ndarray, "row atom"]]]:
+        self, table: Any, numbers: np.ndarray, new: bool, known: np.ndarray | None = None
+    ) -> Iterator[tuple[slice, int, Float[np.ndarray, "row *atom"]]]:
         """Give log π_h k(y | θ_h) for some of the rows and one of the draws at a time.
+
+        Given each row's ``known`` class or −1, give the total over the atoms that it may have.
 
         For ``new`` rows, what can be is integrated out: empty atoms, as few prior draws land near
         an outlier, and all atoms of words, as one draw gives nearly no chance to an unused word.
         Classes that cannot be integrated use their means.
         """
-        count, size = table.shape[0], self.model.num_atoms
+        size = self.model.num_atoms if known is None else self.most_in_use(table.covariates)
+        step = (
+            table.shape[0]
+            if isinstance(table, CountTable)
+            else max(1, 2**22 // (size * table.shape[1]))
+        )
+        for part in (slice(start, start + step) for start in range(0, table.shape[0], step)):
+            own = None if known is None else known[part]
+            found = self._score(table, part, numbers, new, own, size)
+            for number, scores in zip(numbers, found, strict=True):
+                yield part, number, scores - self.coding.log_scale
+
+    def _score(
+        self, table: Any, part: slice, numbers: np.ndarray, new: bool, known: Any, size: int
+    ) -> Iterator[np.ndarray]:
         expected = new and not self.stored and isinstance(self.coding.family, Multinomial)
         means = self._class_means() if new and isinstance(table, CountTable) else None
-        step = count if isinstance(table, CountTable) else max(1, 2**22 // (size * table.shape[1]))
-        for part in (slice(start, start + step) for start in range(0, count, step)):
-            rows = self.coding.encode(table, part)
-            fresh, weigh = None, self.row_weights(table.covariates.iloc[part])
-            if new and isinstance(rows, Rows) and self.coding.family.is_conjugate:
-                with jax.enable_x64(True):
-                    typical = self._prior._with(**self._learnt(len(self) // 2))
-                    fresh = np.asarray(_prior_predictive(typical, rows))[:, None]
-            each, again = tee(
-                repeat(means, len(numbers)) if means else self.parameters(numbers, expected)
-            )
-            draws = ((self._learnt(i), x) for i, (_, x) in zip(numbers, again, strict=True))
-            function = _given_statistics if expected else _given_atoms
-            block = block_size(max(size * rows.shape[0], self.atom_numbers))
-            found = for_each_draw(function, (self._prior, rows), draws, block)
-            for number, (log_weights, _), by_atom in zip(numbers, each, found, strict=True):
-                scores = by_atom.T
-                if fresh is not None:
-                    scores = np.where(self.arrays["sizes"][number] == 0, fresh, scores)
-                yield part, number, scores + (weigh(number, log_weights) - self.coding.log_scale)
+        rows, covariates, fresh = self.coding.encode(table, part), table.covariates.iloc[part], None
+        if new and isinstance(rows, Rows) and self.coding.family.is_conjugate:
+            with jax.enable_x64(True):
+                fresh = _prior_predictive(self._prior._with(**self._learnt(len(self) // 2)), rows)
+        examples, kinds = self.kinds_of_rows(covariates)
+        weigh = self.row_weights(covariates.iloc[examples])
+
+        def draw(number: int, parameters: tuple) -> dict[str, Any]:
+            weights = np.atleast_2d(weigh(number, parameters[0]))
+            kept: Any = slice(None)
+            if size < self.model.num_atoms:
+                kept = np.argsort(np.isneginf(weights).all(axis=0), kind="stable")[:size]
+            return {
+                "learnt": self._learnt(number),
+                "atoms": {name: x[kept] for name, x in parameters[1].items()},
+                "weights": weights[:, kept],
+                "empty": self.arrays["sizes"][number][kept] == 0,
+            }
+
+        shared = {
+            "family": self._prior,
+            "rows": rows,
+            "fresh": fresh,
+            "kinds": kinds,
+            "known": known,
+        }
+        each = repeat(means) if means else self.parameters(numbers, expected)
+        block = block_size(
+            max(size * rows.shape[0] / (1 if known is None else 8), self.atom_numbers)
+        )
+        return for_each_draw(
+            _Score(expected, known is not None), shared, map(draw, numbers, each), block
+        )

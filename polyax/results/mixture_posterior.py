@@ -19,7 +19,6 @@ from polyax.results.arrays import label
 from polyax.results.cluster_prior import num_clusters_prior
 from polyax.results.diagnostics import ConvergenceWarning, convergence, disagreement, find_drift
 from polyax.results.fit import DENSITY, GIVEN_TOTALS, PROBABILITY, Fit, PointwiseFit, Target
-from polyax.results.laws import log_total
 from polyax.results.mixture_draws import MixtureDraws
 from polyax.results.observed import row_labels, table_from_group, table_to_group
 
@@ -122,12 +121,8 @@ class MixturePosterior(PointwiseFit):
         self, table: Any, numbers: np.ndarray, new: bool, known: np.ndarray | None = None
     ) -> Float[np.ndarray, "sample row"]:
         logs = np.zeros((len(numbers), table.shape[0]))
-        for part, number, scores in self._draws.scores(table, numbers, new):
-            total = log_total(scores)
-            if known is not None:
-                total = np.where(
-                    known[part] < 0, total, scores[np.arange(len(scores)), known[part]]
-                )
+        known = np.full(table.shape[0], -1, np.int32) if known is None else known
+        for part, number, total in self._draws.scores(table, numbers, new, known):
             logs[np.searchsorted(numbers, number), part] = total
         return logs
 
