@@ -233,8 +233,9 @@ def fit(
     starts, saving = earlier.starting_sites() if earlier else (), (checkpoint, checkpoint_seconds)
     result = _run(model, data, settings, schedule, record, progress_bar, saving, starts)
     by_default = isinstance(settings, Gibbs) and {num_warmup, num_samples, thinning} == {None}
-    for longer in longer_runs(schedule, data) if by_default else ():
+    for factor, longer in longer_runs(schedule, result.model, data) if by_default else ():
         if not result.is_settled():
+            record["lengthened"] = factor
             result = _run(result.model, data, settings, longer, record, progress_bar, saving)
     return _warned(result)
 

@@ -96,7 +96,11 @@ CASES = {
         )
     ),
     "DMCounts": _counts(models.DMCounts, quantities.of_counts, concentration=dist.Gamma(2.0, 1.0)),
+    "DMCounts, about a level": _counts(models.DMCounts, quantities.of_counts),
     "DMRegression": _counts(models.DMRegression, quantities.of_counts, "~ x", **_SCALES),
+    "DMRegression, with a reference": _counts(
+        models.DMRegression, quantities.of_counts, "~ x", reference="b", **_SCALES
+    ),
     "DMRegression, sparse": _counts(
         models.DMRegression, quantities.of_counts, "~ x", sparse=True, **_SCALES
     ),

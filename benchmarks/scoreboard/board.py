@@ -17,10 +17,10 @@ def _part(results: Results, part: str) -> Iterator[tuple[list[str], dict]]:
     return ((key.split("/")[1:], x) for key, x in results.items() if key.startswith(f"{part}/"))
 
 
-def _ratio(value: float, bound: bool = False) -> str:
+def _ratio(value: float) -> str:
     """A loss is in bold."""
-    text = "over " * bound + (f"{value:,.0f}" if value >= 10 else f"{value:.2g}")
-    return f"**{text}**" if value < 1 and not bound else text
+    text = f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+    return f"**{text}**" if value < 1 else text
 
 
 def _rates(new: Results, old: Results, _: str) -> Iterator[dict]:
@@ -32,8 +32,9 @@ def _rates(new: Results, old: Results, _: str) -> Iterator[dict]:
                 rate = fit["yield"] / fit["compiled"]
                 row |= {
                     size: show(rate) + " †" * fit["warned"],
-                    f"its peer, {size}": f"{peer['peer']} {show(peer['rate'])}",
-                    f"ratio, {size}": _ratio(rate / peer["rate"], peer.get("bound", False)),
+                    f"its peer, {size}": f"{peer['peer']} {show(peer['rate'])}"
+                    + " ‡" * peer.get("stopped", False),
+                    f"ratio, {size}": _ratio(rate / peer["rate"]),
                 }
         yield row
 

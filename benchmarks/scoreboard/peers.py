@@ -22,12 +22,12 @@ from benchmarks.mixtures import BAYESM
 from benchmarks.scoreboard.user import read, yield_of
 from benchmarks.timing import run_r, timed
 from polyax.inference.placement import num_cores
-from polyax.models.counts import CountModel
+from polyax.models import DMCounts, DMRegression
 from polyax.models.glm import GLM
 from polyax.models.smooth import Smooth
 from polyax.results.diagnostics import convergence
 
-SECONDS = 6
+SECONDS = 5
 
 
 def _interrupt(*_: Any) -> None:
@@ -35,57 +35,52 @@ def _interrupt(*_: Any) -> None:
 
 
 def _nuts_rate(model: Any, data: Any, method: Any, **lengths: int) -> tuple[float, float | None]:
-    """Give the rate and the seconds, or if it is stopped an upper bound and None.
-
-    The bound takes half of its iterations as warm-up, and the rest as independent draws.
-    """
+    """Give the rate and the seconds or, if it is stopped, its iterations a second and None."""
     signal.signal(signal.SIGALRM, _interrupt)
     with tempfile.TemporaryDirectory() as folder:
         signal.alarm(SECONDS)
         try:
-            fit = partial(px.fit, model, data, method=method, checkpoint=folder, **lengths)
-            seconds, found = timed(fit)
+            options = {"method": method, "num_chains": num_cores(), "checkpoint": folder}
+            seconds, found = timed(partial(px.fit, model, data, **options, **lengths))
             return yield_of(found) / seconds, seconds
         except KeyboardInterrupt:
             done = sum(int(x.suffixes[0][1:]) for x in Path(folder).glob("*/*.npz"))
-            return max(done, 1) / 2 / SECONDS, None
+            return max(done, 1) / SECONDS, None
         finally:
             signal.alarm(0)
 
 
 def nuts(model: Any, data: Any) -> dict:
-    """Four chains on every core. A regression gets a dense mass too, and the better of the two.
+    """A chain on each core. A regression also gets a dense mass, and the better of the two counts.
 
-    Runs are lengthened, up to 1,000 + 4,000, while they stay within the time.
+    A run of 150 + 150 is credited double, for its warm-up. If it is quick, a longer one replaces
+    it.
     """
-    best: dict[str, Any] = {"rate": 0.0}
-    dense = (
-        isinstance(model, CountModel | GLM | Smooth)
-        and type(model).__name__ != "LogisticNormalCounts"
-    )
-    for name in ["NUTS", "dense NUTS"][: 1 + dense]:
-        method = px.inference.NUTS(dense_mass=name != "NUTS")
+    found, masses = [], {"NUTS": False}
+    if isinstance(model, DMCounts | DMRegression | GLM | Smooth):
+        masses["dense NUTS"] = True
+    for name, dense in masses.items():
+        method = px.inference.NUTS(dense_mass=dense)
         px.fit(model, data, method=method, num_chains=1, num_warmup=0, num_samples=1)
-        rate, seconds = _nuts_rate(model, data, method, num_warmup=200, num_samples=200)
-        if seconds and seconds < SECONDS / 4:
-            draws = int(min(4000, 200 * SECONDS / 1.5 / seconds))
-            lengths = {"num_warmup": min(1000, draws // 2), "num_samples": draws}
+        rate, seconds = _nuts_rate(model, data, method, num_warmup=150, num_samples=150)
+        rate *= 2 if seconds else 1
+        if seconds and seconds < SECONDS / 6:
+            draws = int(min(8000, 150 * SECONDS / seconds))
+            lengths = {"num_warmup": min(1000, draws // 4), "num_samples": draws}
             longer, finished = _nuts_rate(model, data, method, **lengths)
-            rate = max(rate, longer if finished else 0)
-        best = max(
-            best, {"peer": name, "rate": rate, "bound": not seconds}, key=lambda x: x["rate"]
-        )
-    return best
+            rate = longer if finished else rate
+        found.append({"peer": name, "rate": rate, "stopped": not seconds})
+    return max(found, key=lambda x: x["rate"])
 
 
 def tomotopy(model: Any, data: Any) -> dict:
-    """One chain on every core. Its HDP starts from 100 topics."""
+    """It runs on one core, and is credited with all. Its HDP starts from 100 topics."""
     from benchmarks.peer import Tomotopy
 
     kind = type(model).__name__.removesuffix("Topics")
     peer = Tomotopy(kind, data.counts, getattr(model, "num_topics", 100), seed=0)
-    sweeps = int(np.clip(20 * 2 / peer.train(20, workers=0), 10, 2000))
-    return {"peer": "tomotopy", "rate": sweeps / peer.train(sweeps, workers=0)}
+    sweeps = 10 * int(np.clip(20 * 2 / peer.train(20, workers=1) / 10, 1, 200))
+    return {"peer": "tomotopy", "rate": num_cores() * sweeps / peer.train(sweeps, workers=1)}
 
 
 _FINITE = """y <- scale(as.matrix(read.csv("{path}"))); set.seed(1)

@@ -79,6 +79,8 @@ def _fit(job: Job, data: Any, checkpoints: Path, earlier: Fit | None) -> tuple[F
         if (
             earlier is not None
             and jax.process_count() == 1
+            # A fresh job that names its num_samples would not have such long chains.
+            and "lengthened" not in earlier.settings
             and not api.obstacle_to_extending(earlier)
         ):
             more = options.get("num_samples", 0) - earlier.settings["num_samples"]

@@ -25,6 +25,7 @@ MAX_TERMS, MAX_NUMBERS = 2000, 500_000_000
 _LEARNING = "bs", "center", "poly", "scale"
 # The column that C(...) treats as levels.
 _CODED = r"\bC\(\s*`?([^`,)]*)"
+_LOGICAL = ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert
 _PLAIN = (ast.Name, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.keyword)
 
 
@@ -63,6 +64,8 @@ class Formula(NamedTuple):
     covariates: frozenset[str]
     # Those covariates that are used bare, so that their type decides how they are coded.
     bare: frozenset[str]
+    # Those under &, |, ^ or ~. Any other truth values are numbers, or + would mean "or".
+    logical: frozenset[str]
 
 
 @cache
@@ -85,7 +88,7 @@ def parse(formula: str) -> Formula:
         raise ValueError(f"the formula {formula!r} needs its intercept: remove '0 +' or '- 1'")
     if any(len(t.factors) > 1 or t.factors[0].eval_method.value != "lookup" for t in left):
         raise ValueError(f"the left side of {formula!r} must be column names joined by '+'")
-    bare, inside, called = set(), set(), set()
+    bare, inside, called, logical = set(), set(), set(), set()
     for factor in (factor for term in right for factor in term.factors):
         if factor.eval_method.value == "lookup":
             bare.add(factor.expr)
@@ -97,6 +100,9 @@ def parse(formula: str) -> Formula:
                 raise ValueError(f"in {formula!r}, put names in backticks before any quoted text")
             tree = ast.parse(code, mode="eval").body
             inside |= {quoted.get(name, name) for name in _columns_in(tree, formula)}
+            for node in (x for x in ast.walk(tree) if isinstance(getattr(x, "op", None), _LOGICAL)):
+                operands = (x.id for x in ast.iter_child_nodes(node) if isinstance(x, ast.Name))
+                logical |= {quoted.get(name, name) for name in operands}
             calls = [x for x in ast.walk(tree) if isinstance(x, ast.Call)]
             called |= {ast.unparse(x.func) for x in calls}
             learning = [ast.unparse(x) for x in calls if ast.unparse(x.func) in _LEARNING]
@@ -107,17 +113,17 @@ def parse(formula: str) -> Formula:
                 )
     _check_no_clash(formula, bare | inside, inside, called)
     responses = tuple(term.factors[0].expr for term in left)
-    return Formula(responses, right, frozenset(bare | inside), frozenset(bare))
+    return Formula(responses, right, frozenset(bare | inside), frozenset(bare), frozenset(logical))
 
 
-def _plain(column: pd.Series, coded: bool) -> Any:
+def _plain(column: pd.Series, coded: bool, logical: bool) -> Any:
     """Give formulaic only what it reads rightly: text, categories, and numbers that cannot wrap."""
     if column.dtype.kind in "mM" and not coded:
         raise TypeError(f"column {column.name!r} holds dates or durations. Give it as numbers")
     column = as_stored(column)
     if column.dtype == "category":
         return column.cat.remove_unused_categories().array
-    if column.dtype.kind in "iuf" or (column.dtype.kind == "b" and not coded):
+    if column.dtype.kind in "iuf" or (column.dtype.kind == "b" and not (coded or logical)):
         return column.to_numpy(float if column.dtype.kind == "f" or not coded else np.int64)
     return column.to_numpy(bool if column.dtype.kind == "b" else object)
 
@@ -176,14 +182,18 @@ class Design:
     def _evaluate(self, table: pd.DataFrame) -> Any:
         from formulaic import errors
 
-        _, _, covariates, bare = parse(self.formula)
+        _, _, covariates, bare, logical = parse(self.formula)
         check_names(sorted(covariates), map(str, table.columns), f"column in {self.formula!r}:")
         check_not_mistyped(table, bare)
         check_spelling(table, bare)
         check_complete(table, covariates)
         coded = set(re.findall(_CODED, self.formula))
         used = pd.DataFrame(
-            {name: _plain(table[name], name in coded) for name in sorted(covariates)}, table.index
+            {
+                name: _plain(table[name], name in coded, name in logical)
+                for name in sorted(covariates)
+            },
+            table.index,
         )
         self._match_levels(used, coded)
         used = used.reset_index(drop=True)

@@ -62,13 +62,15 @@ def draw_measures(
         weights = np.c_[rng.standard_gamma(counts, (len(alpha), len(counts))), sticks]
         weights /= weights.sum(axis=1, keepdims=True)
         with jax.enable_x64(True):
-            fresh = np.asarray(_sample(traced(base), rng.integers(2**31), shape))
+            # A power of two, so that few truncations need a compilation of their own.
+            count = 1 << (len(alpha) * truncation - 1).bit_length()
+            fresh = np.resize(_sample(traced(base), rng.integers(2**31), count), shape)
         yield weights, np.c_[np.broadcast_to(values, (len(alpha), len(values))), fresh]
 
 
 @jax.jit(static_argnums=2)
-def _sample(base: Distribution, seed: int, shape: tuple[int, int]) -> Array:
-    return base.sample(jax.random.key(seed), shape)
+def _sample(base: Distribution, seed: int, count: int) -> Array:
+    return base.sample(jax.random.key(seed), (count,))
 
 
 def observe_sites(

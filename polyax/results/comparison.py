@@ -63,8 +63,8 @@ def _leave_one_out(name: Any, fit: Fit) -> tuple[ByRow, int]:
         raise ValueError(f"{name!r} has no pointwise draws for LOO. Give held-out data")
     fit.log_likelihood()
     logs = fit.tree["log_likelihood"].to_dataset()
-    if logs.sizes["chain"] * logs.sizes["draw"] < 100:
-        raise ValueError(f"{name!r} has under 100 draws, too few for LOO. Give held-out data")
+    if logs.sizes["chain"] * logs.sizes["draw"] < 50:
+        raise ValueError(f"{name!r} has under 50 draws, too few for LOO. Give held-out data")
     # A row that no draw changes, such as one with no counts, has no tail to smooth.
     scores, moving = logs["y"].values[0, 0].astype(float), np.ptp(logs["y"].values, (0, 1)) > 1e-6
     if not moving.any():

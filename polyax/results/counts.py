@@ -16,7 +16,7 @@ from polyax.data.formula import Design
 from polyax.inference.chain import Chain, snapshot_draws
 from polyax.inference.sampler import Schedule
 from polyax.priors.names import some
-from polyax.results.arrays import label
+from polyax.results.arrays import evenly, label
 from polyax.results.diagnostics import summarise
 from polyax.results.fit import GIVEN_TOTALS, PointwiseFit, Target
 from polyax.results.new_rows import match_columns
@@ -216,9 +216,9 @@ class CountRegressionFit(CountFit):
     def predict(self, covariates: pd.DataFrame, prob: float = 0.9) -> pd.DataFrame:
         """Give the typical proportions for each new row of covariates, with a central interval."""
         rows, groups = self._rows_of(self.model.respell(covariates))
-        draws, step = self.posterior["coefficients"], int(np.clip(len(rows) // 20, 1, 10))
-        # Many rows share the work of fewer draws, but a hundred or more a chain.
-        draws = draws[:, :: max(1, min(step, draws.sizes["draw"] // 100))]
+        draws = self.posterior["coefficients"]
+        affordable = max(100, 5e6 / (len(rows) * draws[:, 0, 0].size))
+        draws = draws[:, evenly(draws.sizes["draw"], affordable)]
         shares = (draws[:, :, 0].copy(data=special.softmax(x @ draws.values, -1)) for x in rows)
         tables = [summarise(x, prob) for x in shares]
         return pd.concat([tables[i] for i in groups], keys=covariates.index, names=["row"])

@@ -77,7 +77,7 @@ def _of_logits(fit: LogisticNormalFit, rng: np.random.Generator) -> Replicates:
 
 def _of_regression(fit: Predictions, rng: np.random.Generator) -> Replicates:
     frame = fit._frame.iloc[_rows(rng, len(fit._frame), 1)]
-    laws = [law for _, law in fit._laws(frame, np.resize(fit._numbers(200), 200))]
+    laws = [law for _, law in fit._joint_laws(frame, np.resize(fit._numbers(200), 200))]
     name, observed = fit._target().names[0], fit._response(frame)
     simulated = np.concatenate([law.sample(rng) for law in laws], axis=1)
     if not isinstance(laws[0], Binomial | Categorical):

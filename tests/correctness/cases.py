@@ -11,7 +11,7 @@ from numpyro import distributions as dist
 import polyax as px
 from polyax.components import Poisson
 from polyax.inference import dp_distribution
-from polyax.inference.blocks import linear, log_rates, logits, topics
+from polyax.inference.blocks import hamiltonian, linear, log_rates, logits, topics
 from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.groups import common_atoms, group_labels, hierarchical
 from polyax.inference.mixtures import atoms, samplers, split_merge
@@ -71,6 +71,10 @@ def tables_off_by_one(draw):
 
 def dropped_large_counts(ratio):
     return lambda a, b, e, x: ratio(a, b, e, x - 1)
+
+
+def halved_density(locate):
+    return lambda log_density, position: locate(lambda x: log_density(x) / 2, position)
 
 
 def no_hastings_correction(propose):
@@ -211,7 +215,7 @@ CASES = {
         count_models.dm_regression_joint,
         count_models.TABLE,
         count_models.by_nuts,
-        (log_rates, "log_rising_ratio", dropped_large_counts),
+        (hamiltonian, "_locate", halved_density),
     ),
     "DMRegression, sparse": Case(
         px.models.DMRegression(

@@ -51,7 +51,7 @@ def _with_counts(rows, counts):
 
 
 def _in_motion(state, coordinates):
-    """Take long Hamiltonian steps about the origin."""
+    """Take long Hamiltonian steps. They can hide an error in the scan, so only one row does."""
     point, reference, age = first_motion(coordinates.pack(state), len(TABLE))
     identity = jnp.eye(len(point.position))
     reference = Reference(identity[0], identity, identity, jnp.array(0.45), reference.moments)
@@ -69,7 +69,6 @@ def dm_counts_joint(model):
         state = dm_counts.State(
             sites["concentration"], sites.get("level", jnp.zeros(())), jnp.ones(())
         )
-        state = _in_motion(state, dm_counts.coordinates(rows, prior))
         state = run_sweeps(dm_counts.sweep, key, state, _with_counts(rows, sites["counts"]), prior)
         return {name: x for name, x in state._asdict().items() if name in sites}
 
@@ -129,7 +128,7 @@ def dm_regression_joint(model):
             "fit to the data": _fit_to_data(sites, logs - logs.mean(axis=1, keepdims=True)),
         }
 
-    return Joint(arguments, "counts", advance, statistics, 30_000)
+    return Joint(arguments, "counts", advance, statistics, 30_000 if model.sparse else 12_000)
 
 
 def logistic_normal_joint(model):

@@ -32,9 +32,10 @@ def test_levels_are_coded_alike_when_stored_and_when_given_as_plain_values(level
     np.testing.assert_allclose(again.standardise(plain[1:]), design.matrix[1:])
 
 
-def test_truth_values_add_as_numbers():
+def test_truth_values_add_as_numbers_and_keep_their_logic():
     frame = pd.DataFrame({"a": [True, True, False], "b": [True, False, False]})
     assert Design("~ I(a + b)", frame).rows(frame)[:, 1].tolist() == [2, 1, 0]
+    assert Design("~ I(a & ~b)", frame).rows(frame)[:, 1].tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(

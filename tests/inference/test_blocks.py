@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpyro import distributions as dist
 
+import polyax as px
 from polyax.data import Corpus
 from polyax.inference.blocks.concentration import draw_table_counts
 from polyax.inference.blocks.labels import (
@@ -14,6 +15,7 @@ from polyax.inference.blocks.labels import (
 from polyax.inference.blocks.slice_step import slice_positive
 from polyax.inference.blocks.topics import TopicState, draw_topics
 from polyax.inference.tokens import lay_out
+from polyax.inference.topics import hdp
 from tests.standard_errors import assert_frequencies, assert_mean
 
 KEY = jax.random.key(0, impl="philox4x32")
@@ -61,3 +63,17 @@ def test_an_empty_topic_with_a_tiny_prior_does_not_underflow():
     new = draw_topics(KEY, old, random_allocation(KEY, tokens), 1e-4, tokens, jnp.array(1))
     np.testing.assert_allclose(new.probs.sum(axis=0), 1, rtol=1e-5)
     assert_frequencies(new.probs.argmax(axis=0), np.full(3, 1 / 3))
+
+
+def test_the_hdp_refreshes_topics_by_their_sticks_and_not_their_columns():
+    corpus = px.data.Corpus([[3, 1, 0], [0, 2, 2]])
+    model = px.models.HDPTopics(truncation=5, word_concentration=5.0).resolve(corpus)
+    tokens, prior = hdp.prepare(model, corpus, px.inference.Gibbs())
+
+    @jax.jit
+    def changed(key):
+        state = hdp.init(key, None, tokens, prior)._replace(places=jnp.array([4, 2, 1, 3, 0]))
+        new = hdp.draw_likely_topics(key, state, tokens, prior, jnp.array(1))
+        return (new.probs != state.lda.topics.probs).any(axis=0)
+
+    assert changed(jax.random.key(0, impl="philox4x32")).tolist() == [0, 0, 1, 0, 1]

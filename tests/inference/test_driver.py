@@ -150,7 +150,7 @@ def test_vectorised_sweeps_export_for_cuda_with_no_call_to_the_host(name, method
     data, prior = prepare(model, table, settings)
     with jax.enable_x64(x64):
         where = Placement(True, settings.num_devices, sampler.by_row)
-        jitted = programs.__wrapped__(sampler, where)
+        jitted = programs(sampler, where)
         seeds, priors = where.put([(chain_seeds(0, c), prior) for c in range(2)])
         inputs = Inputs(seeds, data, priors, Schedule(1, 1))
         guess = where.abstract(jitted.start.eval_shape(inputs))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import polyax as px
@@ -23,7 +24,17 @@ def test_lengths_that_were_asked_for_are_kept(monkeypatch):
     assert px.fit(MODEL, VALUES, num_samples=500).settings["thinning"] == 2
 
 
-def test_large_data_get_no_longer_run():
-    default = Schedule(500, 1000, 2, 400)
-    sizes = [len([*longer_runs(default, np.zeros((rows, 1)))]) for rows in (100, 3000, 10**5)]
-    assert sizes == [2, 1, 0]
+@pytest.mark.parametrize(
+    ("model", "rows", "factors"),
+    [
+        (px.models.DPMixture(), 100, [4, 16]),
+        (px.models.DPMixture(), 3000, [4]),
+        (px.models.DPMixture(), 10**5, []),
+        (px.models.GPRegression("y ~ x", exact=True), 1000, []),
+        (object(), 100, []),
+    ],
+)
+def test_costly_fits_get_no_longer_run(model, rows, factors):
+    data = pd.DataFrame({"x": np.sqrt(np.arange(rows)), "y": np.arange(rows) % 7})
+    data = model.read(data) if hasattr(model, "read") else data
+    assert [x for x, _ in longer_runs(Schedule(500, 1000, 2), model, data)] == factors

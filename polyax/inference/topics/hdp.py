@@ -21,7 +21,6 @@ from polyax.inference import shards
 from polyax.inference.blocks.concentration import draw_exposure, draw_table_counts, expected_tables
 from polyax.inference.blocks.labels import (
     BY_DOCUMENT,
-    Allocation,
     Counts,
     draw_labels_collapsed,
     random_allocation,
@@ -143,18 +142,20 @@ def draw_weights(key: Key, state: State, tokens: Tokens, prior: Prior) -> State:
 
 
 def draw_likely_topics(
-    key: Key, old: TopicState, counts: Allocation, prior: Prior, tokens: Tokens, index: Index
+    key: Key, state: State, tokens: Tokens, prior: Prior, index: Index
 ) -> TopicState:
-    """Update the first two fifths of the topics, and on every fifth sweep all of them and β.
+    """Update the topics on the first two fifths of the sticks, and on every fifth sweep all, and β.
 
-    Empty topics take the free sticks in the order of their columns, so the rest are seldom used.
+    The later sticks have hardly any weight. To choose by column would not be exact: a column tells
+    of a topic's past, and so of its φ.
     """
-    size = math.ceil(0.4 * tokens.num_topics)
+    counts, old, _ = state.lda
+    early = jnp.argsort(state.places)[: math.ceil(0.4 * tokens.num_topics)]
 
     def likely() -> TopicState:
-        own = Counts(counts.doc_topic[:, :size], counts.word_topic[:, :size])
-        new = draw_topics(key, old._replace(probs=old.probs[:, :size]), own, None, tokens, index)
-        return old._replace(probs=old.probs.at[:, :size].set(new.probs))
+        own = Counts(counts.doc_topic[:, early], counts.word_topic[:, early])
+        new = draw_topics(key, old._replace(probs=old.probs[:, early]), own, None, tokens, index)
+        return old._replace(probs=old.probs.at[:, early].set(new.probs, unique_indices=True))
 
     every = partial(draw_topics, key, old, counts, prior.word, tokens, index)
     return lax.cond(index % 5 == 0, every, likely)
@@ -164,8 +165,8 @@ def sweep(key: Key, state: State, tokens: Tokens, prior: Prior, index: Index) ->
     """One scan of the partially collapsed sampler, with the weights renewed on every third."""
     keys, (allocation, topics, each) = jax.random.split(key, 3), state.lda
     counts = draw_labels_collapsed(keys[0], tokens, allocation, each, topics.probs)
-    topics = draw_likely_topics(keys[1], topics, counts, prior, tokens, index)
     state = state._replace(lda=lda.State(counts, topics, each))
+    topics = draw_likely_topics(keys[1], state, tokens, prior, index)
 
     def renewed() -> tuple:
         new = draw_weights(keys[2], state, tokens, prior)
