@@ -5,16 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 import polyax as px
 from benchmarks.timing import timed
-from polyax.api import REGISTRY
-from polyax.inference.driver import run_chains
-from polyax.inference.sampler import Schedule
 from polyax.models import (
     CommonAtoms,
     DensityRegression,
@@ -186,62 +182,3 @@ def covariates(folder: Path) -> Iterator[dict]:
             )
         scores = {key: pd.concat([f(*fold) for fold in folds]) for key, f in scorers.items()}
         yield from _against(scores, f"{name}, against {x}")
-
-
-def against_nuts() -> Iterator[dict]:
-    """The least bulk effective samples a second among label-free quantities, once compiled."""
-    table = three_families([50] * 6)
-    table["x"] = np.random.default_rng(1).normal(table["g"] % 3)
-    given = {"group": "g", "columns": ["y"]}
-    shifted = table.assign(
-        y=np.random.default_rng(2).normal(table["g"] / 3 + 8 * (table.index % 3 == 0))
-    )
-    cases = [
-        (GroupedMixture(4, **given), table),
-        (HDPMixture(**given), table),
-        (DependentDP(**given), shifted),
-        (NestedDP(**given), table),
-        (CommonAtoms(**given), table),
-        (DensityRegression("y ~ x", weights="~ x"), table),
-    ]
-    for model, data in cases:
-        few = {"truncation": 8, "group_truncation": 5}
-        small = model._with(**{name: x for name, x in few.items() if name in vars(model)})
-        row = {"model": type(model).__name__}
-        for name, own, options in [
-            ("Gibbs", model, {}),
-            ("NUTS", small, {"method": "nuts", "num_warmup": 150, "num_samples": 150}),
-        ]:
-            own = px.fit(
-                own,
-                data,
-                **options | {"num_warmup": 0, "num_samples": 1, "num_chains": 1} if options else {},
-            ).model
-            seconds, fit = timed(partial(px.fit, own, data, seed=1, **options))
-            found = fit.diagnostics()
-            row |= {
-                name: found["ess_bulk"].min() / seconds,
-                f"{name} R-hat": f"{found['r_hat'].max():.2f}",
-            }
-        yield row | {"ratio": row["Gibbs"] / row["NUTS"]}
-
-
-def scaling() -> Iterator[dict]:
-    """Milliseconds a sweep of one chain, after warm-up."""
-    shapes = {
-        "even": [105] * 1000,
-        "one of 100,000 beside 1,000 of 5": [100_000] + [5] * 1000,
-        "even, four times the rows": [420] * 1000,
-    }
-    for kind in (HDPMixture, DependentDP, NestedDP, CommonAtoms):
-        row = {"model": kind.__name__}
-        for name, sizes in shapes.items():
-            table = three_families(sizes)
-            model, method = kind(group="g").resolve(table), REGISTRY[kind].methods["gibbs"]
-            data, prior = method.prepare(model, model.read(table), px.inference.Gibbs())
-            prior = prior._replace(search_start=np.array(-200), search_stop=np.array(-10))
-            with jax.enable_x64(True):
-                run = partial(run_chains, method.sampler, jax.device_put(data), [prior], seed=0)
-                warm = run(Schedule(200, 1), warm_up_only=True)
-                row[name] = timed(partial(run, Schedule(200, 1, 90), resume=warm))[0] / 90 * 1000
-        yield row

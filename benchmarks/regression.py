@@ -1,9 +1,5 @@
 """Regressions, beside NUTS, least squares and scikit-learn."""
 
-import json
-import subprocess
-import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +11,6 @@ import pandas as pd
 
 import polyax as px
 from benchmarks.timing import REPEATS, timed
-from polyax.api import REGISTRY
 from polyax.models import (
     DPErrorRegression,
     DPRandomEffects,
@@ -89,86 +84,6 @@ def against_nuts(folder: Path) -> Iterator[dict]:
     yield {"data": f"100,000 rows, {table['y'].sum()} events"} | _race(
         LogisticRegression(_on_all(table, "y")), table, 1
     )
-
-
-_NUMPYRO = """
-import pickle, sys, numpyro
-numpyro.set_host_device_count(2)
-import jax, numpy as np, numpyro.distributions as dist
-from numpyro.diagnostics import effective_sample_size
-kind, given = pickle.load(open(sys.argv[1], "rb"))
-def model():
-    shape = given["num_predictors"], given["design"].shape[1]
-    law = dist.Normal(*given["coefficient_prior"]).expand(shape)
-    eta = numpyro.sample("beta", law) @ given["design"].T
-    if given["num_groups"]:
-        scores = numpyro.sample("scores", dist.Normal().expand([given["num_groups"]]))
-        eta += numpyro.sample("scale", dist.HalfNormal(2.5)) * scores[given["groups"]]
-    if kind == "MultinomialRegression":
-        law = dist.Categorical(logits=jax.numpy.pad(eta, ((1, 0), (0, 0))).T)
-    elif kind == "NegativeBinomialRegression":
-        dispersion = numpyro.sample("dispersion", dist.LogNormal(-1, 2))
-        law = dist.NegativeBinomial2(jax.numpy.exp(eta[0]), 1 / dispersion)
-    elif given["exposures"] is None:
-        law = dist.Bernoulli(logits=eta[0])
-    else:
-        law = dist.Binomial(given["exposures"], logits=eta[0])
-    numpyro.sample("y", law, obs=given["y"])
-lengths = {"num_warmup": 1000, "num_samples": int(sys.argv[2]), "num_chains": 2}
-mcmc = numpyro.infer.MCMC(numpyro.infer.NUTS(model), progress_bar=False, **lengths)
-mcmc.run(jax.random.key(0))
-print(min(effective_sample_size(np.asarray(x)).min() for x in mcmc.get_samples(True).values()))
-"""
-_POLYAX = """
-import json, sys, pandas as pd, polyax as px
-fit = px.fit(px.models.from_spec(json.loads(sys.argv[2])), pd.read_csv(sys.argv[1]))
-print(fit.diagnostics()["ess_bulk"].min())
-"""
-
-
-def cold(folder: Path) -> Iterator[dict]:
-    """Whole processes. NumPyro has a chain on each core, and the standardised design.
-
-    It runs once for 4,000 draws in all, and once for as many as polyax keeps.
-    """
-    import pickle
-
-    def rate(code: str, *arguments: object) -> tuple[float, float]:
-        command = [sys.executable, "-c", code, *map(str, arguments)]
-        seconds, done = timed(partial(subprocess.run, command, check=True, stdout=subprocess.PIPE))
-        return seconds, float(done.stdout) / seconds
-
-    for name, (model, table) in cases(folder).items():
-        given = model.arguments(table)
-        draws = (
-            REGISTRY[type(model)]
-            .methods["gibbs"]
-            .default_schedule(model, model.read(table))
-            .num_samples
-        )
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "given").write_bytes(
-                pickle.dumps(
-                    (
-                        type(model).__name__,
-                        given | {"coefficient_prior": tuple(given["coefficient_prior"])},
-                    )
-                )
-            )
-            table.to_csv(Path(scratch, "table"), index=False)
-            seconds, ours = rate(
-                _POLYAX, Path(scratch, "table"), json.dumps(px.models.to_spec(model))
-            )
-            theirs = [rate(_NUMPYRO, Path(scratch, "given"), x) for x in (2000, 2 * draws)]
-        yield {
-            "data": name,
-            "polyax s": seconds,
-            "polyax": ours,
-            "NumPyro s": theirs[0][0],
-            "NumPyro": theirs[0][1],
-            "ratio": ours / theirs[0][1],
-            "ratio at equal draws": ours / theirs[1][1],
-        }
 
 
 def _loo_of_normal_errors(design: np.ndarray, y: np.ndarray) -> np.ndarray:

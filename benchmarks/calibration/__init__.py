@@ -1,1 +1,1 @@
-"""Simulation-based calibration of every Gibbs sampler. See docs/samplers.md."""
+"""Simulation-based calibration of every Gibbs sampler. See docs/calibration.md."""

@@ -26,8 +26,8 @@ def read(config: Path) -> tuple[Any, Any]:
 
 
 def yield_of(fit: Any) -> float:
-    """Count a topic model's sweeps, and any other model's least bulk effective sample size."""
-    if isinstance(fit, px.results.TopicFit):
+    """Count the sweeps of a model of words, and any other's least bulk effective sample size."""
+    if fit._chains_may_differ:
         each = fit.settings["num_warmup"] + fit.settings["num_samples"] * fit.settings["thinning"]
         return each * fit.settings["num_chains"]
     return float(fit.diagnostics()["ess_bulk"].min())

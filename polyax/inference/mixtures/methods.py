@@ -51,12 +51,16 @@ def default_method(model: Mixture, table: Any) -> str:
 def _schedule(
     model: Mixture, table: Any, sweeps: float, num_warmup: int, others: int = 0
 ) -> Schedule:
-    """Keep at most 1,000 draws a chain, and about five million numbers."""
+    """Keep at most 1,000 or 2,000 draws a chain, and about five million numbers."""
     rows, dense = table.shape[0], not isinstance(table, CountTable)
     numbers = num_tracked(rows, dense)
     if numbers < rows or not model.family.is_conjugate:
         numbers += model.num_atoms * int(_row_cost(model, table) if dense else table.shape[1])
-    num_samples = int(min(sweeps, np.clip(5e6 // (numbers + others), 40, 1000)))
+    most = 1000
+    if dense and model.family.is_conjugate and 0 < (model.fixed_size or 0) <= 10:
+        # A few components mix quickly, as no cluster has to be born.
+        sweeps = most = int(min(sweeps, 2000))
+    num_samples = int(min(sweeps, np.clip(5e6 // (numbers + others), 40, most)))
     return Schedule(num_warmup, num_samples, round(sweeps / num_samples), num_warmup * 9 // 10)
 
 
