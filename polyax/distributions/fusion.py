@@ -39,12 +39,20 @@ def stored(arrays: Arrays) -> Arrays:
     def store(array: Array) -> Array:
         if array.size < 64:  # One more kernel to compile would cost more than it saves.
             return array
-        # Short rows vectorise best end to end, and long ones without the divisions that takes.
-        shaped = jnp.asarray(array) if array.shape[-1] >= 64 else jnp.ravel(array)
-        outside = tuple(np.full(2, length) for length in shaped.shape)
-        return shaped.at[outside].set(0, mode="drop").reshape(array.shape)
+        return stored_in_shape(jnp.ravel(array)).reshape(array.shape)
 
     return jax.tree.map(store, arrays) if on_cpu() else arrays
+
+
+def stored_in_shape(array: Array) -> Array:
+    """Apply `stored` without flattening, which spares a long row's kernel its divisions.
+
+    The array must not be a constant of the program: jax 0.10 folds a transposed one wrongly.
+    """
+    if not on_cpu():
+        return array
+    outside = tuple(np.full(2, length) for length in array.shape)
+    return jnp.asarray(array).at[outside].set(0, mode="drop")
 
 
 def draw_in_chunks(

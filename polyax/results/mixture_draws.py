@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from polyax.components import Multinomial, Rows
 from polyax.components.base import Atoms
 from polyax.data import CountTable
-from polyax.distributions.fusion import stored
+from polyax.distributions.fusion import stored_in_shape
 from polyax.inference.mixtures.layout import process
 from polyax.results.arrays import evenly
 from polyax.results.blocks import block_size, for_each_draw
@@ -67,7 +67,7 @@ class _Score:
         if not self.total:
             return scores.T
         possible = (shared["known"] < 0) | (shared["known"] == jnp.arange(len(scores))[:, None])
-        return jax.nn.logsumexp(stored(jnp.where(possible, scores, -jnp.inf)), axis=0)
+        return jax.nn.logsumexp(stored_in_shape(jnp.where(possible, scores, -jnp.inf)), axis=0)
 
 
 @jax.jit

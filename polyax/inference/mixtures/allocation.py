@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from polyax.components.base import Labels, Statistics
-from polyax.distributions.fusion import stored
+from polyax.distributions.fusion import stored, stored_in_shape
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference import shards
 from polyax.inference.blocks.weights import Sizes, pick
@@ -17,10 +17,10 @@ from polyax.inference.mixtures.layout import Data, Prior, State
 
 
 def draw_from_scores(
-    key: Key, scores: Float[Array, "atom row"], known: Labels
+    key: Key, scores: Float[Array, "atom row"], known: Labels, store: Callable = stored
 ) -> tuple[Labels, Array]:
     """Draw each row's label in proportion to exp(scores), and give the log of their total."""
-    scores = stored(
+    scores = store(
         jnp.where((known < 0) | (known == jnp.arange(len(scores))[:, None]), scores, -jnp.inf)
     )
     top = scores.max(axis=0)
@@ -67,10 +67,12 @@ def allocate(
 ) -> State:
     """Draw every label in proportion to exp ``scores(chunk number, rows)``, and add them up."""
 
+    store = stored_in_shape if data.known.shape[1] >= 64 else stored
+
     def label(number: Array, rows: Any) -> tuple[Labels, Array]:
         known = data.known[number]
         labels, logs = draw_from_scores(
-            jax.random.fold_in(shards.own(key), number), scores(number, rows), known
+            jax.random.fold_in(shards.own(key), number), scores(number, rows), known, store
         )
         if data.depth < data.size:
             first = data.depth * state.group_labels[data.groups[number]]
