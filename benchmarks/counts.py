@@ -131,8 +131,8 @@ def maximum_likelihood(folder: Path) -> Iterator[dict]:
     }
 
 
-def _race_nuts(name: str, model: px.models.Model, data: pd.DataFrame, dense: bool) -> dict:
-    methods, fits = ["gibbs", NUTS(), *([NUTS(dense_mass=True)] if dense else [])], {}
+def _race_nuts(name: str, model: px.models.Model, data: pd.DataFrame) -> dict:
+    methods, fits = ["gibbs", NUTS()], {}
 
     def rate(method: object) -> object:
         with warnings.catch_warnings(action="ignore"):
@@ -147,7 +147,7 @@ def _race_nuts(name: str, model: px.models.Model, data: pd.DataFrame, dense: boo
 
         return measure
 
-    ours, *theirs = take_turns(*map(rate, methods))
+    ours, theirs = take_turns(*map(rate, methods))
     first, second = (
         pd.concat(
             [
@@ -155,11 +155,11 @@ def _race_nuts(name: str, model: px.models.Model, data: pd.DataFrame, dense: boo
                 for x in fits[m].posterior.values()
             ]
         )
-        for m in methods[:2]
+        for m in methods
     )
     scores = (first["mean"] - second["mean"]) / np.hypot(first["mcse"], second["mcse"])
-    row = {"data": name, "model": type(model).__name__, "Gibbs": ours, "NUTS": theirs[0]}
-    row |= {"NUTS, dense mass": theirs[1] if dense else "", "ratio": ours / max(theirs)}
+    row = {"data": name, "model": type(model).__name__, "Gibbs": ours, "NUTS": theirs}
+    row |= {"ratio": ours / theirs}
     return row | {"quantities": len(scores), "largest z": scores.abs().max()}
 
 
@@ -167,11 +167,9 @@ def against_nuts(folder: Path) -> Iterator[dict]:
     """The least bulk effective sample size a second of default fits, warm-up included."""
     twins, rnaseq = _read(folder, "twins"), _read(folder, "rnaseq")
     grouped = pd.concat([twins, _read(folder, "twins_labels")["group"]], axis=1)
-    yield _race_nuts("Twins", DMCounts(), twins, False)
-    yield _race_nuts("Twins", DMRegression("~ group"), grouped, False)
-    yield _race_nuts("rnaseq", DMCounts(columns=rnaseq.columns[:6]), rnaseq, True)
-    yield _race_nuts("rnaseq", DMRegression(RNASEQ), rnaseq, True)
-    yield _race_nuts("rnaseq", LogisticNormalCounts(RNASEQ), rnaseq, False)
+    yield _race_nuts("Twins", DMCounts(), twins)
+    yield _race_nuts("Twins", DMRegression("~ group"), grouped)
+    yield _race_nuts("rnaseq", LogisticNormalCounts(RNASEQ), rnaseq)
 
 
 def values(folder: Path) -> Iterator[dict]:

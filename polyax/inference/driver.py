@@ -42,6 +42,7 @@ class _Stage(NamedTuple):
     report: Callable[[int], None]
     checkpoints: Checkpoints | None
     cancelled: Event
+    uneven: bool
 
 
 def _join(parts: list[Arrays]) -> Arrays:
@@ -108,8 +109,10 @@ class _Team:
             count, began = min(self.pace, most, stop - self.sweep), time.monotonic()
             yield self.sweep, self.sweep + count
             self.sweep, now = self.sweep + count, time.monotonic()
+            pace = max(1, int(count * SECONDS_PER_CALL / (now - began + 1e-6)))
+            # Quick first sweeps must not start a call of minutes, in which XLA's memory grows.
             self.pace, due, cancelled = self._agree(
-                max(1, int(count * SECONDS_PER_CALL / (now - began + 1e-6))),
+                min(pace, count + 1 + count // 4) if self.stage.uneven else pace,
                 checkpoints is not None and now - self.saved_at >= checkpoints.seconds,
             )
             if due or cancelled:
@@ -187,7 +190,7 @@ def run_chains(
     where = Placement(chain_method == "vectorized", num_devices, sampler.by_row)
     threads = placement.num_cores() if chain_method == "parallel" else 1
     end = schedule.num_warmup if warm_up_only else schedule.num_sweeps
-    stage = _Stage(name, schedule, end, where, {}, {}, report, checkpoints, Event())
+    stage = _Stage(name, schedule, end, where, {}, {}, report, checkpoints, Event(), sampler.uneven)
     jitted, teams = programs(sampler, where), where.teams(len(priors))
     x64, device = jax.enable_x64.value, jax.default_device.value
     data = jax.device_put(data) if num_devices == 1 else data

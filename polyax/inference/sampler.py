@@ -83,6 +83,8 @@ class Sampler(NamedTuple):
     by_row
         If the rows can be spread over devices, how the paths end of those arrays in the state and
         the large variables whose first axis goes with the rows. See `polyax.inference.shards`.
+    uneven
+        Whether one sweep may take a thousand times as long as the last.
     """
 
     init: Callable[[Key, Any, Any, Any], Any]
@@ -91,6 +93,7 @@ class Sampler(NamedTuple):
     snapshot: Callable[[Key, Any, Any, Any], Variables] | None = None
     search: Search | None = None
     by_row: tuple[str, ...] = ()
+    uneven: bool = False
 
 
 class Method(NamedTuple):

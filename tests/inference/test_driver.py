@@ -158,3 +158,14 @@ def test_vectorised_sweeps_export_for_cuda_with_no_call_to_the_host(name, method
         for function, carry in calls + [(jitted.search, guess)] * bool(sampler.search):
             text = export.export(function, platforms=["cuda"])(carry, inputs, 0, 1).mlir_module()
             assert not re.search(r"custom_call @\w*(lapack|callback)", text)
+
+
+@pytest.mark.slow
+def test_the_calls_of_nuts_grow_slowly_however_quick_its_first_sweeps():
+    model = px.models.DMCounts()
+    table, method = model.read([[3, 1], [0, 4]]), REGISTRY[px.models.DMCounts].methods["nuts"]
+    problem, numbers = method.prepare(model.resolve(table), table, px.inference.NUTS())
+    counts = []
+    run_chains(method.sampler, problem, [numbers], Schedule(20, 5), 0, counts.append)
+    assert sum(counts) == 25
+    assert max(counts) <= 7

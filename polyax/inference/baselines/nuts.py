@@ -131,4 +131,4 @@ def observe(state: State, problem: Problem, numbers: dict) -> Observation:
     )
 
 
-SAMPLER = Sampler(init, sweep, observe, snapshot)
+SAMPLER = Sampler(init, sweep, observe, snapshot, uneven=True)
