@@ -173,7 +173,11 @@ def twins(folder: Path) -> Iterator[dict]:
     warnings.simplefilter("ignore", px.results.ConvergenceWarning)
     # Under this concentration the weights' mode is their maximum likelihood, as Bioconductor's is.
     flat = px.models.DMMixture(4, concentration=1e-3)
-    runs = {"first call": {"thinning": 2}, "compiled": {"thinning": 2, "seed": 1}, "compiled, thinning=30": {"thinning": 30}}
+    runs = {
+        "first call": {"thinning": 2},
+        "compiled": {"thinning": 2, "seed": 1},
+        "compiled, thinning=30": {"thinning": 30},
+    }
     fits = {
         name: timed(partial(px.fit, px.models.DMMixture(4), counts, **options))
         for name, options in runs.items()

@@ -151,5 +151,5 @@ def draw_race(race: dict[str, Any], path: Path) -> None:
     )
     ax.xaxis.set_major_formatter("{x:g}")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    ax.figure.legend(frameon=False, loc="outside upper center", ncols=2)
     ax.figure.savefig(path, dpi=110)

@@ -168,4 +168,4 @@ def test_the_calls_of_nuts_grow_slowly_however_quick_its_first_sweeps():
     counts = []
     run_chains(method.sampler, problem, [numbers], Schedule(20, 5), 0, counts.append)
     assert sum(counts) == 25
-    assert max(counts) <= 7
+    assert (np.array(counts[1:]) <= 2 * np.array(counts[:-1])).all()
