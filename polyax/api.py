@@ -156,8 +156,8 @@ def fit(
         For a topic model: a `polyax.data.Corpus`, or a documents × words matrix of counts.
         For other models: a data frame, an array, or a `polyax.data.CountTable`.
     method
-        ``"gibbs"``, ``"collapsed"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a settings object from
-        `polyax.inference`.
+        ``"gibbs"``, ``"collapsed"``, ``"sparse"``, ``"nuts"``, ``"svi"`` or ``"map"``, or a
+        settings object from `polyax.inference`.
     num_chains
         How many chains to run, each from its own start.
     num_warmup, num_samples, thinning

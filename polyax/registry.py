@@ -13,7 +13,7 @@ from polyax.inference.mixtures import methods as mixture_methods
 from polyax.inference.mixtures import samplers as mixture_samplers
 from polyax.inference.regression import effects, errors, glm, smooth
 from polyax.inference.sampler import Method
-from polyax.inference.topics import collapsed, ctm, hdp, lda
+from polyax.inference.topics import collapsed, ctm, hdp, lda, sparse, sparse_hdp
 from polyax.models import Model
 from polyax.priors.names import check_names
 
@@ -38,9 +38,17 @@ _MIXTURE = Entry(
 _HIERARCHICAL = Entry(_with_baselines(hierarchical), results.GroupedFit)
 _GLM = _with_baselines(glm)
 REGISTRY: dict[type[Model], Entry] = {
-    models.LDA: Entry(_with_baselines(lda, collapsed=collapsed.LDA_METHOD), results.LDAFit),
+    models.LDA: Entry(
+        _with_baselines(lda, collapsed=collapsed.LDA_METHOD, sparse=sparse.METHOD),
+        results.LDAFit,
+        sparse.default_method,
+    ),
     models.CTM: Entry(_with_baselines(ctm, collapsed=collapsed.CTM_METHOD), results.CTMFit),
-    models.HDPTopics: Entry(_with_baselines(hdp), results.HDPTopicsFit),
+    models.HDPTopics: Entry(
+        _with_baselines(hdp, sparse=sparse_hdp.METHOD),
+        results.HDPTopicsFit,
+        sparse_hdp.default_method,
+    ),
     models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
     models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
     models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),

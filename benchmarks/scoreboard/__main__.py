@@ -36,7 +36,8 @@ def _rows(data: Path, brief: bool) -> Iterator[tuple[tuple[str, ...], Callable[[
             yield ("peers", name, size), partial(processes.peers, data, name, size)
     for name, case in CASES.items():
         model = from_spec({"name": name} | case.settings)
-        for method in entry_of(model).methods:
+        methods = entry_of(model).methods
+        for method in (x for x in methods if x != "gibbs" or "collapsed" in methods):
             yield ("methods", name, method), partial(processes.methods, data, name, method)
     for corpus in ("titles", "posts", "addresses"):
         for kind, size in _SWEEPS:

@@ -27,7 +27,7 @@ from polyax.models.glm import GLM
 from polyax.models.smooth import Smooth
 from polyax.results.diagnostics import convergence
 
-SECONDS = 5
+SECONDS = 20
 
 
 def _interrupt(*_: Any) -> None:
@@ -64,8 +64,8 @@ def nuts(model: Any, data: Any) -> dict:
         px.fit(model, data, method=method, num_chains=1, num_warmup=0, num_samples=1)
         rate, seconds = _nuts_rate(model, data, method, num_warmup=150, num_samples=150)
         rate *= 2 if seconds else 1
-        if seconds and seconds < SECONDS / 6:
-            draws = int(min(8000, 150 * SECONDS / seconds))
+        if seconds and seconds < 2:
+            draws = int(min(8000, 150 * 5 / seconds))
             lengths = {"num_warmup": min(1000, draws // 4), "num_samples": draws}
             longer, finished = _nuts_rate(model, data, method, **lengths)
             rate = longer if finished else rate

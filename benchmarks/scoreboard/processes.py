@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import tomli_w
 from benchmarks.scoreboard.cases import CASES, SIZES
 from benchmarks.timing import take_turns, timed
 
+METHOD_SECONDS = 30
 _ONE_NORMAL = """
 import jax, numpyro
 from numpyro.infer import MCMC, NUTS
@@ -26,21 +27,25 @@ mcmc.get_samples()["x"].block_until_ready()
 """
 
 
-def _run(*command: Any, cache: Path | None = None) -> tuple[float, str]:
+def _run(*command: Any, cache: Path | None = None, limit: int | None = None) -> tuple[float, str]:
     """Give the time at which it began, and what it printed."""
     settings = {"MPLBACKEND": "agg", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     settings |= {"JAX_COMPILATION_CACHE_DIR": str(cache)} if cache else {}
     began = time.time()
     done = subprocess.run(
-        [*map(str, command)], env=os.environ | settings, capture_output=True, text=True
+        [*map(str, command)],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        timeout=limit,
     )
     if done.returncode:
         raise RuntimeError(done.stderr[-2000:])
     return began, done.stdout
 
 
-def child(module: str, *arguments: Any, cache: Path | None = None) -> dict[str, Any]:
-    began, text = _run(sys.executable, "-m", f"{__package__}.{module}", *arguments, cache=cache)
+def child(module: str, *arguments: Any, **options: Any) -> dict[str, Any]:
+    began, text = _run(sys.executable, "-m", f"{__package__}.{module}", *arguments, **options)
     found = json.loads(text)
     return found | ({"cold": found.pop("finished") - began} if "finished" in found else {})
 
@@ -77,8 +82,10 @@ def peers(data: Path, name: str, size: str) -> dict[str, Any]:
 
 
 def methods(data: Path, name: str, method: str) -> dict[str, Any]:
-    with _config(data, name, "small") as config:
-        return child("user", "twice", config, method)
+    """A default fit that takes too long is stopped, and leaves no figures."""
+    with _config(data, name, "small") as config, suppress(subprocess.TimeoutExpired):
+        return child("user", "twice if quick", config, method, limit=METHOD_SECONDS)
+    return {}
 
 
 def starts() -> dict[str, float]:

@@ -53,13 +53,13 @@ def _calls(fit: Any, data: Any, folder: Path) -> dict[str, float]:
 
 
 def measure(task: str, config: Path, method: str | None = None) -> dict[str, Any]:
-    """The task is ``start``, ``twice`` or ``calls``, each of which adds to the one before."""
+    """The task is ``start``, ``twice if quick``, ``twice`` or ``calls``, from least to most."""
     model, data = read(config)
     first, fit = timed(lambda: px.fit(model, data, method=method))
     found: dict[str, Any] = {"finished": time.time(), "GB": peak_gigabytes(), "first": first}
     if task == "calls":
         found["calls"] = _calls(fit, data, config.parent)
-    if task != "start":
+    if task != "start" and (task != "twice if quick" or first < 12):
         seconds, fit = timed(lambda: px.fit(model, data, method=method, seed=1))
         found |= {"compiled": seconds, "yield": yield_of(fit), "warned": bool(fit.problems())}
         found |= {"method": fit.settings["method"]}

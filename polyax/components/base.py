@@ -181,8 +181,11 @@ class Urn(NamedTuple):
         The sign is −1 for the atom that holds the row, and 1 for the rest.
     move
         ``(cache, row, atom, sign) -> cache``, adding the row to an atom or removing it.
+    is_plain
+        Whether they suit `polyax.distributions.fusion.one_kernel`.
     """
 
     cache: Any
     score: Callable[[Any, Array, Array], Float[Array, " atom"]]
     move: Callable[[Any, Array, Array, Array], Any]
+    is_plain: bool = False

@@ -310,5 +310,8 @@ class Gaussian(Component):
 
         inverse = jnp.moveaxis(product(root.mT, root), 0, -1)
         return Urn(
-            (inverse, log_det, jnp.round(statistics["moments"][:, 0, 0]).astype(int)), score, move
+            (inverse, log_det, jnp.round(statistics["moments"][:, 0, 0]).astype(int)),
+            score,
+            move,
+            is_plain=inverse.size < 4096,
         )

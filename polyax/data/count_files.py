@@ -97,7 +97,7 @@ def _matched(covariates: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
 def _without_totals(table: pd.DataFrame, beside: Sequence[str]) -> pd.DataFrame:
     """Leave out a row or column that is called a total, and is that of the others."""
     numbers = table.drop(columns=beside).select_dtypes("number").fillna(0)
-    for axis in (0, 1):
+    for axis in (0, 1) if numbers.index.dtype.kind != "i" else (1,):
         for name in [x for x in numbers.axes[axis] if re.fullmatch(TOTAL, str(x))]:
             own, others = numbers.xs(name, axis), numbers.drop(name, axis=axis)  # type: ignore[call-overload]
             # A row of totals may be blank, or hold a mean, under a covariate.

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 # The layout of a file is told from this many of its first characters and rows.
 SAMPLE_SIZE, _SAMPLE_ROWS = 2**22, 2000
@@ -19,7 +20,7 @@ Grid = Sequence[Sequence[str]]
 
 
 def _width(row: Sequence[str]) -> int:
-    return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
+    return next((i for i in range(len(row), 0, -1) if row[i - 1]), 0)
 
 
 @contextmanager
@@ -35,13 +36,16 @@ def long_fields() -> Iterator[None]:
 def first_rows(sample: str, separator: str) -> Grid:
     reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
     with long_fields():
-        return [[cell.strip() for cell in row] for row in itertools.islice(reader, _SAMPLE_ROWS)]
+        return [[*map(str.strip, row)] for row in itertools.islice(reader, _SAMPLE_ROWS)]
 
 
 def guess_separator(sample: str) -> str:
     """Take the one that gives the most rows equally many fields. A comma loses a tie."""
 
+    @cache
     def evenness(separator: str) -> float:
+        if separator not in sample:
+            return 0
         sizes = Counter(len(row) for row in first_rows(sample, separator) if any(row))
         usual = max((count for size, count in sizes.items() if size > 1), default=0)
         return usual / max(1, sizes.total())
@@ -83,8 +87,9 @@ def find_header(rows: Grid) -> int:
 
 
 def guess_decimal(rows: Grid, separator: str) -> str:
-    cells = {x for row in rows for x in row if len(x) < 40 and re.search(r"\d[.,]|[.,]\d", x)}
-    point, comma = ({x for x in cells if re.fullmatch(NUMBER[mark], x)} for mark in ".,")
+    marked = filter(re.compile(r"\d[.,]|[.,]\d").search, {*itertools.chain.from_iterable(rows)})
+    cells = [x for x in marked if len(x) < 40]
+    point, comma = ({*filter(re.compile(NUMBER[mark]).fullmatch, cells)} for mark in ".,")
     if point != comma:
         return "," if len(comma - point) > len(point - comma) else "."
     usual = "," if separator == ";" else "."
@@ -99,9 +104,9 @@ def guess_decimal(rows: Grid, separator: str) -> str:
 def are_codes(cells: Sequence[str]) -> bool:
     """Say whether these would lose something as numbers, as 007 would, or 1.1 beside 1.10."""
     distinct = set(cells) - {""}
-    if not distinct or not all(re.fullmatch(r"\d+(\.\d+)?", x) for x in distinct):
+    if not distinct or not all(map(re.compile(r"\d+(\.\d+)?").fullmatch, distinct)):
         return False
     merged = len(distinct) == len(cells) > len({*map(float, distinct)}) and all(
         "." in x for x in distinct
     )
-    return merged or any(re.match(r"0\d", x) for x in distinct)
+    return merged or any(map(re.compile(r"0\d").match, distinct))

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import sequential_vmap
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, PRNGKeyArray
 
 Arrays = TypeVar("Arrays")
@@ -53,6 +55,26 @@ def stored_in_shape(array: Array) -> Array:
         return array
     outside = tuple(np.full(2, length) for length in array.shape)
     return jnp.asarray(array).at[outside].set(0, mode="drop")
+
+
+def one_kernel(loop: Callable[[], Arrays]) -> Arrays:
+    """Run a loop of small steps as one kernel, and not as a call for each operation of each step.
+
+    Newer versions of XLA do that unasked. jax 0.10 cannot compile such a loop if it sorts, calls a
+    library or scatters more than one value. Under `jax.vmap` the members therefore take turns.
+    """
+    if not on_cpu():
+        return loop()
+    traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
+
+    @sequential_vmap
+    def call(*operands: Any) -> Any:
+        found = jax.jit(partial(jax.core.eval_jaxpr, traced.jaxpr))(operands)
+        # The mark goes on the call that gives this array.
+        mark = {"xla_cpu_small_call": "true", "inlineable": "false"}
+        return set_xla_metadata(found[0], **mark), *found[1:]
+
+    return jax.tree.unflatten(jax.tree.structure(shapes), call(*traced.consts))
 
 
 def draw_in_chunks(

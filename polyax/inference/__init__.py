@@ -6,7 +6,7 @@ from polyax.inference.public_blocks import (
     draw_mixture_labels,
     draw_stick_weights,
 )
-from polyax.inference.settings import MAP, NUTS, SVI, Collapsed, Gibbs
+from polyax.inference.settings import MAP, NUTS, SVI, Collapsed, Gibbs, Sparse
 from polyax.inference.tokens import Chunks
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Chunks",
     "Collapsed",
     "Gibbs",
+    "Sparse",
     "draw_logistic_coefficients",
     "draw_mixture_labels",
     "draw_stick_weights",

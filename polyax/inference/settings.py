@@ -83,6 +83,16 @@ class Collapsed(Gibbs):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sparse(Gibbs):
+    """A collapsed sampler for LDA and HDP topics, which visits only the topics that a word has.
+
+    It is the default on a CPU where there are many topics. It does not suit a GPU.
+    """
+
+    name: ClassVar[str] = "sparse"
+
+
+@dataclass(frozen=True, kw_only=True)
 class NUTS(Settings):
     """NumPyro's No-U-Turn sampler, on the model's program. The arguments are as NumPyro's."""
 
@@ -128,7 +138,7 @@ class MAP(Settings):
     name: ClassVar[str] = "map"
 
 
-METHODS = {each.name: each for each in (Gibbs, Collapsed, NUTS, SVI, MAP)}
+METHODS = {each.name: each for each in (Gibbs, Collapsed, Sparse, NUTS, SVI, MAP)}
 
 
 def as_settings(method: str | Mapping[str, Any] | Settings) -> Settings:

@@ -56,8 +56,8 @@ def _label(
     group = label(parts, leading, _AXES, coords)
     for variable in group.values():
         for axis in (i for i, dim in enumerate(variable.dims) if str(dim).endswith("topic")):
-            for chain, order in enumerate(orders):
-                variable.values[chain] = variable.values[chain].take(order, axis - 1)
+            for chain in np.flatnonzero((np.diff(orders) < 0).any(axis=1)):
+                variable.values[chain] = variable.values[chain].take(orders[chain], axis - 1)
     return group.transpose(..., "word", missing_dims="ignore")
 
 
@@ -93,9 +93,11 @@ class TopicFit(Fit):
         topics = [chain.means["topic_word"].T for chain in chains]
         # A seeded topic has its place in every chain.
         fixed = len(vars(model).get("seed_words") or ())
-        free = (match_topics(topics[reference][fixed:], other[fixed:]) for other in topics)
-        orders = np.stack([np.r_[np.arange(fixed), fixed + x] for x in free])
-        orders[reference] = np.arange(len(topics[reference]))
+        orders = np.tile(np.arange(len(topics[reference])), (len(chains), 1))
+        for chain in set(range(len(chains))) - {reference}:
+            orders[chain, fixed:] = fixed + match_topics(
+                *(topics[i][fixed:] for i in (reference, chain))
+            )
         coords = cls._coordinates(model, data)
         means = _label([chain.means for chain in chains], orders, (), coords)
         means["original_topic"] = (("chain", "topic"), orders)

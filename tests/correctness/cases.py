@@ -16,7 +16,7 @@ from polyax.inference.counts import dm_counts, dm_regression, logistic_normal
 from polyax.inference.groups import common_atoms, group_labels, hierarchical
 from polyax.inference.mixtures import atoms, samplers, split_merge
 from polyax.inference.regression import effects, errors, glm, smooth
-from polyax.inference.topics import collapsed, hdp, lda
+from polyax.inference.topics import collapsed, hdp, lda, sparse, sparse_hdp
 from tests.correctness import count_models, group_models, mixture_models, regressions, topic_models
 from tests.correctness.mixture_models import (
     BLOCKED,
@@ -93,6 +93,10 @@ def beta_off_by_one(draw):
     return lambda key, state, counts, data, beta, weights: draw(
         key, state, counts, data, beta + 1, weights
     )
+
+
+def alpha_off_by_one(draw):
+    return lambda key, old, line, alpha, beta: draw(key, old, line, alpha + 1, beta)
 
 
 def favoured_splits(gain):
@@ -409,3 +413,12 @@ CASES["CTM, collapsed"] = CASES["CTM, with covariates and seed words"]._replace(
     planted=(collapsed, "draw_labels_in_turn", beta_off_by_one),
     method="collapsed",
 )
+for name, joint, method in [
+    ("LDA", topic_models.lda_joint, sparse.METHOD),
+    ("HDPTopics", topic_models.hdp_joint, sparse_hdp.METHOD),
+]:
+    CASES[f"{name}, sparse"] = CASES[name]._replace(
+        joint=partial(joint, in_turn=method),
+        planted=(sparse, "draw_labels_sparsely", alpha_off_by_one),
+        method="sparse",
+    )

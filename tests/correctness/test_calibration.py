@@ -12,7 +12,9 @@ def test_every_model_and_sampler_is_calibrated():
     assert {type(case.model) for case in CASES.values()} == set(REGISTRY)
     covered = {REGISTRY[type(case.model)].methods[case.method] for case in CASES.values()}
     for entry in REGISTRY.values():
-        assert {x for name, x in entry.methods.items() if name in ("gibbs", "collapsed")} <= covered
+        assert {
+            x for name, x in entry.methods.items() if name in ("gibbs", "collapsed", "sparse")
+        } <= covered
 
 
 def test_uniform_ranks_have_standard_scores():

@@ -32,7 +32,9 @@ def test_every_registered_model_and_sampler_has_a_row():
     }
     for entry in REGISTRY.values():
         assert {
-            entry.methods[name] for name in ("gibbs", "collapsed") if name in entry.methods
+            entry.methods[name]
+            for name in ("gibbs", "collapsed", "sparse")
+            if name in entry.methods
         } <= covered
 
 

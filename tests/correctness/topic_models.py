@@ -16,8 +16,10 @@ from polyax.data.formula import Design
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.logits import CentredNormal
+from polyax.inference.blocks.sparse_labels import labelling
 from polyax.inference.blocks.topics import TopicState
-from polyax.inference.topics import collapsed, ctm, hdp, lda
+from polyax.inference.line import from_tokens
+from polyax.inference.topics import collapsed, ctm, hdp, lda, sparse, sparse_hdp
 from tests.correctness.joint import Joint
 from tests.standard_errors import mean_and_error
 
@@ -66,7 +68,12 @@ def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
         topics = TopicState(sites["topic_word"].T, sites["word_concentration"])
 
         state, sampler = to_state(allocation, topics, sites), method.sampler
-        if in_turn:
+        if in_turn in (sparse.METHOD, sparse_hdp.METHOD):
+            tokens = from_tokens(jnp.asarray(owners), words, (len(LENGTHS), NUM_WORDS), size)
+            alpha, sampler = getattr(state, "lda", state).doc_concentration, in_turn.sampler
+            own = sparse.State(labelling(labels, tokens), alpha, topics.concentration)
+            state = state._replace(lda=own) if isinstance(state, hdp.State) else own
+        elif in_turn:
             blocked = type(state)(Counts(*allocation[1:]), *state[1:])
             state, sampler = collapsed.State(labels, words, blocked), in_turn.sampler
             tokens = collapsed.Data(jnp.asarray(owners), words, tokens, "exact")
@@ -78,12 +85,15 @@ def _topic_joint(model, method, in_turn, to_state, from_state, statistics):
         stop = 6 + jax.random.bernoulli(keys[3])
         state = jax.lax.fori_loop(4, stop, sweep, state)
         drawn = sampler.snapshot(keys[2], state, tokens, prior)
-        state = state.blocked if in_turn else state
+        state = getattr(state, "blocked", state)
+        inner = getattr(state, "lda", state)
         order = jnp.argsort(state.places) if isinstance(state, hdp.State) else slice(None)
         return from_state(state) | {
             "topic_word": drawn["topic_word"].T[order],
             "doc_topic": drawn["doc_topic"][:, order],
-            "word_concentration": getattr(state, "lda", state).topics.concentration,
+            "word_concentration": inner.word_concentration
+            if isinstance(inner, sparse.State)
+            else inner.topics.concentration,
         }
 
     def all_statistics(sites):
@@ -122,7 +132,7 @@ def lda_joint(model, in_turn=None):
     )
 
 
-def hdp_joint(model):
+def hdp_joint(model, in_turn=None):
     def to_state(allocation, topics, sites):
         alpha = sites["doc_concentration"]
         inner = lda.State(allocation, topics, alpha * sites["weights"])
@@ -146,7 +156,7 @@ def hdp_joint(model):
             "theta by weights": sites["doc_topic"].sum(axis=0) @ top,
         }
 
-    return _topic_joint(model, hdp.GIBBS, None, to_state, from_state, statistics)
+    return _topic_joint(model, hdp.GIBBS, in_turn, to_state, from_state, statistics)
 
 
 def ctm_joint(model, in_turn=None):

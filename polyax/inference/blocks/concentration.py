@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Real
 from numpyro.distributions import Distribution
 
 from polyax.distributions.gamma import draw_log_gamma
@@ -56,6 +56,24 @@ def draw_exposure(key: Key, mass: Array, totals: Int[Array, " vector"]) -> Float
     return jax.nn.softplus(logs[0] - logs[1]).sum()
 
 
+def draw_given_tables(
+    key: Key,
+    concentration: Float[Array, "*category"],
+    prior: Distribution,
+    tables: Real[Array, "*category"],
+    rate: Float[Array, ""],
+) -> Float[Array, "*category"]:
+    """Update a under p(a) Π_k a_k^t_k exp(−rate a_k). The categories may share one value."""
+    if concentration.ndim == 0:
+        tables, rate = tables.sum(), rate * tables.size
+    return slice_positive(
+        key,
+        concentration,
+        prior,
+        lambda delta: tables * delta - rate * concentration * jnp.expm1(delta),
+    )
+
+
 def draw_concentration(
     key: Key,
     concentration: Float[Array, "*category"],
@@ -84,14 +102,7 @@ def draw_concentration(
     mass = mass if others is None else mass + others.sum(axis=axis)
     rate = draw_exposure(shards.own(beta_key) if axis else beta_key, mass, counts.sum(axis=axis))
     rate = shards.total(rate) if axis else rate
-    if concentration.ndim == 0:
-        tables, rate = tables.sum(), rate * size
-    return slice_positive(
-        slice_key,
-        concentration,
-        prior,
-        lambda delta: tables * delta - rate * concentration * jnp.expm1(delta),
-    )
+    return draw_given_tables(slice_key, concentration, prior, tables, rate)
 
 
 def learn_concentration(

@@ -190,15 +190,17 @@ def draw_labels_collapsed(
     return Allocation(labels, *counts)
 
 
+def random_labels(key: Key, shape: tuple[int, ...], among: Any) -> Int[Array, "*shape"]:
+    return jnp.minimum(draw_uniform(key, shape) * among, among - 1).astype(jnp.int32)
+
+
 def random_allocation(key: Key, tokens: Tokens, among: Any = None) -> Allocation:
     """Label the tokens uniformly at random, ``among`` the first topics or all of them.
 
     Long documents are left for the first sweep.
     """
     grid, size = tokens.short, tokens.num_topics
-    among = size if among is None else among
-    uniforms = draw_uniform(shards.own(key), grid.words.shape)
-    labels = jnp.minimum(uniforms * among, among - 1).astype(jnp.int32)
+    labels = random_labels(shards.own(key), grid.words.shape, size if among is None else among)
     tables = (
         jnp.zeros((rows, size), jnp.int32) for rows in (len(tokens.lengths), tokens.num_words)
     )

@@ -1,6 +1,7 @@
 """The labels of a mixture: all at once given the atoms, or one at a time from the urn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from polyax.components.base import Labels, Statistics
-from polyax.distributions.fusion import stored, stored_in_shape
+from polyax.distributions.fusion import one_kernel, stored, stored_in_shape
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference import shards
 from polyax.inference.blocks.weights import Sizes, pick
@@ -143,7 +144,8 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
 
     sizes, count = state.sizes.astype(int), len(data.unknown)
     start = state.labels[0], sizes, urn.cache, first_empty(sizes), 0.0
-    labels, *_, score = lax.fori_loop(0, count, step, start) if count else start
+    loop = partial(lax.fori_loop, 0, count, step, start) if count else lambda: start
+    labels, *_, score = one_kernel(loop) if count and urn.is_plain else loop()
     sizes, statistics = tally(family, rows, labels, data.size)
     score = jnp.where(
         count > 0, score / max(count, 1) - jnp.log(process.strength + data.num_rows - 1), 0

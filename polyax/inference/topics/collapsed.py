@@ -26,14 +26,13 @@ from polyax.inference.blocks.topics import (
     learn_word_concentration,
 )
 from polyax.inference.blocks.weights import walk
+from polyax.inference.line import PerToken
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Search, Variables
 from polyax.inference.settings import Collapsed
 from polyax.inference.tokens import Tokens
 from polyax.inference.topics import ctm, lda
 from polyax.inference.topics.search import Guess
 from polyax.models import LDA
-
-PerToken = Int[Array, " token"]
 
 
 @jax.tree_util.register_dataclass

@@ -24,13 +24,14 @@ def default_sweeps(corpus: Corpus, num_topics: int) -> int:
     return 20 * round(np.clip(1.1e8 / corpus.num_tokens, 200, most) / 20)
 
 
-def _observe(
+def observe(
     log_probs: Float[Array, "entry topic"],
     sizes: Real[Array, " topic"],
     topics: Float[Array, "word topic"],
     proportions: Float[Array, "document topic"],
     real: Bool[Array, " document"],
 ) -> Observation:
+    """Record what all topic models have, given the terms of the words' log probability."""
     entropy = -(proportions * jnp.log(jnp.maximum(proportions, 1e-30))).sum(axis=1)
     small = {
         "word_log_probability": log_probs.sum(axis=0).sum() / sizes.sum(),
@@ -47,11 +48,11 @@ def observe_topics(
     tokens: Tokens,
     prior: Any,
 ) -> Observation:
-    """Record what all topic models have, given an estimate of θ and the prior of β."""
+    """Record that of counts, given an estimate of θ and the prior of β."""
     counts = allocation.word_topic
     expected = expected_topics(tokens.seeded(counts), topics.concentration)
     sizes = topic_sizes(allocation)
-    seen = _observe(counts * jnp.log(expected), sizes, expected, proportions, tokens.real)
+    seen = observe(counts * jnp.log(expected), sizes, expected, proportions, tokens.real)
     if is_learnt(prior):
         seen.small["word_concentration"] = topics.concentration
     return seen
@@ -63,7 +64,7 @@ def observe_sites(sites: Variables, model: Any, arguments: dict[str, Any]) -> Ob
     probs = topics[entries.columns]
     weights = proportions[entries.rows] * probs
     labels = weights * (entries.counts / weights.sum(axis=1))[:, None]
-    seen = _observe(
+    seen = observe(
         labels * jnp.log(probs),
         labels.sum(axis=0),
         topics,

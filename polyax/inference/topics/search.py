@@ -6,6 +6,7 @@ so that words change topic freely, and lowers it: that finds better modes than a
 The last quarter uses the model's own β, so that a learnt one has settled before exact sweeps begin.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -45,25 +46,44 @@ class Guess(NamedTuple):
     word_concentration: Float[Array, "*word"]
 
 
+def starting_values(prior: Concentrations) -> tuple[Array, Array]:
+    return starting_value(prior.doc, 0.1), starting_value(prior.word, 0.01)
+
+
 def start(key: Key, tokens: Tokens, prior: Concentrations) -> Guess:
     """Label the tokens at random."""
-    alpha, beta = starting_value(prior.doc, 0.1), starting_value(prior.word, 0.01)
-    return Guess(random_allocation(key, tokens), alpha, beta)
+    return Guess(random_allocation(key, tokens), *starting_values(prior))
 
 
-def _estimate(value: Array, prior: Any, counts: Int[Array, "row column"], axis: int) -> Array:
-    """Take a step of the fixed point for a learnt concentration (Minka 2000), roughly."""
-    if not is_learnt(prior):
-        return value
+def heat(density: Any, fraction: Fraction) -> Array:
+    """Give the least β, for so many tokens to a cell of the table of words by topics."""
+    return jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6 ** (fraction / 0.75) * (fraction < 0.75)
 
-    spread = jnp.expand_dims(value, 1 - axis) if value.ndim else value
-    used = expected_tables(counts, spread).sum(axis=1 - axis)
-    mass = jnp.broadcast_to(value, used.shape).sum()
-    rate = expected_tables(counts.sum(axis=axis), mass).sum() / mass
-    used, rate = shards.total((used, rate)) if axis else (used, rate)
+
+def fixed_point(
+    value: Array,
+    prior: Any,
+    tables: Float[Array, " category"],
+    totals: Array,
+    total: Callable = lambda x: x,
+) -> Array:
+    """Take a step towards a learnt concentration (Minka 2000), roughly, given expected tables.
+
+    ``total`` adds up the shards, if each has its own vectors.
+    """
+    mass = jnp.broadcast_to(value, tables.shape).sum()
+    used, rate = total((tables, expected_tables(totals, mass).sum() / mass))
     # The bounds stop a topic from dying early, and the flat counts of a random start from lasting.
     estimate = jnp.clip(((used if value.ndim else used.mean()) + 1e-3) / rate, 0.01 / len(used), 1)
     return jnp.where(prior.support(estimate), estimate, value)
+
+
+def _estimate(value: Array, prior: Any, counts: Int[Array, "row column"], axis: int) -> Array:
+    if not is_learnt(prior):
+        return value
+    spread = jnp.expand_dims(value, 1 - axis) if value.ndim else value
+    sums = expected_tables(counts, spread).sum(axis=1 - axis), counts.sum(axis=axis)
+    return fixed_point(value, prior, *sums, shards.total if axis else lambda x: x)
 
 
 def improve(
@@ -72,11 +92,10 @@ def improve(
     """Take one sweep, ``fraction`` of the way through the annealing."""
     old, alpha, beta = guess
     short_key, long_key = jax.random.split(key)
-    density = shards.total(tokens.lengths.sum()) / old.word_topic.size
-    heat = jnp.minimum(0.15 * jnp.sqrt(density), 0.5) / 6 ** (fraction / 0.75) * (fraction < 0.75)
+    least = heat(shards.total(tokens.lengths.sum()) / old.word_topic.size, fraction)
     # On this coarse grid adding 1 is exact, so the order of a GPU's additions cannot matter.
     seeded = tokens.seeded(old.word_topic)
-    words = add_concentration(seeded, jnp.ceil(jnp.maximum(beta, heat) * 1024) / 1024)
+    words = add_concentration(seeded, jnp.ceil(jnp.maximum(beta, least) * 1024) / 1024)
     words = lax.reduce_precision(words, jnp.finfo(words.dtype).nexp, 16)
     scale = 1 / words.sum(axis=0, keepdims=True)
     if tokens.seeds is not None:
