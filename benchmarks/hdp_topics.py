@@ -35,7 +35,7 @@ def race(folder: Path) -> Iterator[dict]:
 
     model = px.models.HDPTopics()
     for warmup, samples in [(20, 3), (48, 16)]:
-        brief = {"num_warmup": warmup, "num_samples": samples}
+        brief = {"num_warmup": warmup, "num_samples": samples, "thinning": 1}
         yield ours(f"polyax, {warmup} + {samples} sweeps", model, **brief)
         yield ours("the same, once compiled", model, **brief)
     for start in (5, 200):
@@ -43,7 +43,7 @@ def race(folder: Path) -> Iterator[dict]:
             row := ours(
                 f"default, from {start} topics",
                 model,
-                method=px.inference.Gibbs(initial_clusters=start),
+                method=px.inference.Sparse(initial_clusters=start),
             )
         )
     yield ours("default LDA", px.models.LDA(row["topics"]))

@@ -1,4 +1,4 @@
-"""Exact sweeps a second, once compiled, summed over one chain for each core."""
+"""Exact sweeps a second of the blocked samplers, once compiled, with a chain for each core."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -16,9 +16,11 @@ from polyax.inference.sampler import Schedule
 SECONDS = 1.5
 
 
-def exact_sweeps(model: Any, corpus: px.data.Corpus, chains: int) -> Callable[[int], float]:
+def exact_sweeps(
+    model: Any, corpus: px.data.Corpus, chains: int, method: str = "gibbs"
+) -> Callable[[int], float]:
     """Give a clock for so many sweeps. Starting the chains and fetching their results count."""
-    sampler, prepare, *_ = REGISTRY[type(model)].methods["gibbs"]
+    sampler, prepare, *_ = REGISTRY[type(model)].methods[method]
     data, prior = prepare(model.resolve(corpus), corpus, px.inference.Gibbs())
     return lambda sweeps: timed(
         lambda: run_chains(sampler, data, [prior] * chains, Schedule(sweeps - 1, 1), 0)

@@ -81,6 +81,9 @@ def _regression(model: Any, compare: Callable = quantities.of_regression) -> Cas
 
 _LDA = models.LDA(3, doc_concentration=_ALPHA.expand([3]), word_concentration=_BETA)
 _CTM = models.CTM(3, word_concentration=_BETA)
+_HDP = models.HDPTopics(
+    concentration=_ALPHA, doc_concentration=dist.Gamma(4.0, 2.0), word_concentration=_BETA
+)
 _BAYES = {"concentration": _ALPHA, "word_concentration": dist.Gamma(4.0, 4.0)}
 _SCALES = {"effect_scale": 0.8, "intercept_scale": 1.0}
 _ERRORS = _LINE | {"concentration": _ALPHA, "error_scale": 0.6, "truncation": 24}
@@ -88,13 +91,11 @@ _ERRORS = _LINE | {"concentration": _ALPHA, "error_scale": 0.6, "truncation": 24
 CASES = {
     "LDA": _topics(_LDA),
     "LDA, collapsed": _topics(_LDA, "collapsed"),
+    "LDA, sparse": _topics(_LDA, "sparse"),
     "CTM": _topics(_CTM),
     "CTM, collapsed": _topics(_CTM, "collapsed"),
-    "HDPTopics": _topics(
-        models.HDPTopics(
-            concentration=_ALPHA, doc_concentration=dist.Gamma(4.0, 2.0), word_concentration=_BETA
-        )
-    ),
+    "HDPTopics": _topics(_HDP),
+    "HDPTopics, sparse": _topics(_HDP, "sparse"),
     "DMCounts": _counts(models.DMCounts, quantities.of_counts, concentration=dist.Gamma(2.0, 1.0)),
     "DMCounts, about a level": _counts(models.DMCounts, quantities.of_counts),
     "DMRegression": _counts(models.DMRegression, quantities.of_counts, "~ x", **_SCALES),

@@ -19,6 +19,8 @@ from benchmarks.scoreboard.cases import CASES, SIZES
 from benchmarks.scoreboard.processes import child
 
 _SWEEPS = [("LDA", 7), ("LDA", 37), ("LDA", 500), ("LDA", 1000), ("CTM", 7), ("CTM", 37)]
+# The fits that are under twice as fast as their peers.
+_PROFILED = [("LDA", "small")]
 
 
 def _rows(data: Path, brief: bool) -> Iterator[tuple[tuple[str, ...], Callable[[], dict]]]:
@@ -37,14 +39,19 @@ def _rows(data: Path, brief: bool) -> Iterator[tuple[tuple[str, ...], Callable[[
     for name, case in CASES.items():
         model = from_spec({"name": name} | case.settings)
         methods = entry_of(model).methods
-        for method in (x for x in methods if x != "gibbs" or "collapsed" in methods):
+        for method in (
+            x for x in methods if x != "gibbs" or {"collapsed", "sparse"} & set(methods)
+        ):
             yield ("methods", name, method), partial(processes.methods, data, name, method)
     for corpus in ("titles", "posts", "addresses"):
         for kind, size in _SWEEPS:
             given = corpus, kind, str(size)
             tools = "polyax" if brief else "all"
             yield ("rates", *given), partial(child, "topics", "rates", data, *given, tools)
-    yield ("race",), partial(child, "topics", "race", data, 37)
+    for corpus, size in board.RACES:
+        yield ("race", corpus, size), partial(child, "topics", "race", data, corpus, size)
+    for name, size in _PROFILED:
+        yield ("profiles", name, size), partial(processes.profile, data, name, size)
 
 
 def main() -> None:
@@ -71,7 +78,7 @@ def main() -> None:
             args.results.write_text(json.dumps(results))
     print(board.tables(results))
     if args.picture:
-        board.draw_race(own["race"], args.picture)
+        board.draw_races(own, args.picture)
 
 
 if __name__ == "__main__":

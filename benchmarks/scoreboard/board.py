@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.scoreboard.cases import CASES, SIZES
+from benchmarks.scoreboard.processes import METHOD_SECONDS
 from benchmarks.tables import markdown, show
 
 Results = dict[str, Any]
+RACES = [("posts", "37"), ("posts", "1000"), ("addresses", "1000"), ("titles", "1000")]
 _YARDSTICK = "NumPyro's NUTS on one normal"
 
 
@@ -70,7 +72,8 @@ def _methods(new: Results, *_: Any) -> Iterator[dict]:
     rows: dict[str, dict] = {}
     for (name, method), fit in _part(new, "methods"):
         own = rows.setdefault(name, {"model": f"`{name}`"})
-        own[method] = f"{fit['cold']:.1f} / {fit['compiled']:.2f}"
+        clocks = " / ".join(f"{fit[x]:.1f}" for x in ("cold", "compiled") if x in fit)
+        own[method] = clocks or f"over {METHOD_SECONDS}"
     yield from rows.values()
 
 
@@ -80,10 +83,19 @@ def _sweeps(new: Results, old: Results, older: str) -> Iterator[dict]:
         row = {"corpus": corpus, "model": kind, "topics": size} | dict.fromkeys(
             ["tomotopy", "MALLET"]
         )
-        row |= peers | {"polyax": found["polyax"]}
+        row |= peers | {"polyax": found["polyax"], "method": found["method"]}
         best, before = max(peers.values(), default=0), old.get(f"rates/{corpus}/{kind}/{size}")
         row |= {"ratio": _ratio(found["polyax"] / best)} if best else {}
         yield row | ({f"on {older}": _ratio(before["polyax"] / best)} if before and best else {})
+
+
+def _profiles(new: Results, *_: Any) -> Iterator[dict]:
+    for (name, size), shares in _part(new, "profiles"):
+        large = sorted(((x, step) for step, x in shares.items() if x >= 0.05), reverse=True)
+        yield {
+            "fit": f"`{name}`, {size}",
+            "shares of its time": ", ".join(f"{x:.0%} {step}" for x, step in large),
+        }
 
 
 def _files(new: Results, *_: Any) -> Iterator[dict]:
@@ -120,6 +132,7 @@ def tables(results: dict[str, Results]) -> str:
     given = results[newest], results[earlier[0]] if earlier else {}, "".join(earlier[:1])
     parts = {
         "Rates, once compiled": _rates(*given),
+        "Profiles": _profiles(*given),
         "Seconds, small": _seconds("small", *given),
         "Seconds, large": _seconds("large", *given),
         "Cold starts": _cold_targets(*given),
@@ -132,24 +145,29 @@ def tables(results: dict[str, Results]) -> str:
     return "\n\n".join(f"## {title}\n\n{markdown([*rows])}" for title, rows in parts.items())
 
 
-def draw_race(race: dict[str, Any], path: Path) -> None:
+def draw_races(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     from polyax.results.plots.style import COLOURS
 
-    ax = Figure((6.4, 3.6), layout="constrained").add_subplot()
-    cold = [(seconds + race["compiling"], score) for seconds, score in race["polyax"]]
-    for name, points, colour, style in [
-        ("polyax, once compiled", race["polyax"], COLOURS[0], "o-"),
-        ("polyax, with compilation", cold, COLOURS[0], "o:"),
-        ("tomotopy", race["tomotopy"], COLOURS[1], "s-"),
-        ("MALLET", race["MALLET"], COLOURS[2], "^-"),
-    ]:
-        ax.plot(*zip(*points, strict=True), style, color=colour, label=name, markersize=4)
-    ax.set(
-        xscale="log", xlabel="seconds on one core", ylabel="held-out perplexity (lower is better)"
-    )
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.figure.legend(frameon=False, loc="outside upper center", ncols=2)
-    ax.figure.savefig(path, dpi=110)
+    figure = Figure((7.6, 5.4), layout="constrained")
+    for (corpus, size), ax in zip(RACES, figure.subplots(2, 2).flat, strict=True):
+        race = results[f"race/{corpus}/{size}"]
+        cold = [(seconds + race["compiling"], score) for seconds, score in race["polyax"]]
+        for name, points, colour, style in [
+            ("polyax, once compiled", race["polyax"], COLOURS[0], "o-"),
+            ("polyax, with compilation", cold, COLOURS[0], "o:"),
+            ("tomotopy", race["tomotopy"], COLOURS[1], "s-"),
+            ("MALLET", race["MALLET"], COLOURS[2], "^-"),
+        ]:
+            ax.plot(*zip(*points, strict=True), style, color=colour, label=name, markersize=4)
+        ax.set(xscale="log", title=f"{corpus}, {int(size):,} topics")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
+        ax.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("seconds on one core", size="medium")
+    figure.supylabel("held-out perplexity (lower is better)", size="medium")
+    figure.legend(handles=ax.lines, frameon=False, loc="outside upper center", ncols=4, fontsize=9)
+    figure.savefig(path, dpi=110)

@@ -16,7 +16,7 @@ import tomli_w
 from benchmarks.scoreboard.cases import CASES, SIZES
 from benchmarks.timing import take_turns, timed
 
-METHOD_SECONDS = 30
+METHOD_SECONDS = 20
 _ONE_NORMAL = """
 import jax, numpyro
 from numpyro.infer import MCMC, NUTS
@@ -79,6 +79,11 @@ def brief(data: Path, name: str, size: str) -> dict[str, Any]:
 def peers(data: Path, name: str, size: str) -> dict[str, Any]:
     with _config(data, name, size) as config:
         return child("peers", CASES[name].peer, config)
+
+
+def profile(data: Path, name: str, size: str) -> dict[str, float]:
+    with _config(data, name, size) as config:
+        return child("profiles", config)
 
 
 def methods(data: Path, name: str, method: str) -> dict[str, Any]:

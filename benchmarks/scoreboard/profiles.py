@@ -27,7 +27,7 @@ from benchmarks.timing import timed
 from polyax.inference.run import Run
 
 _NANOSECONDS_TO_TRACE = 1000
-_MOST_SWEEPS = 100
+_MOST_SWEEPS = 60
 
 
 def _frames(program: str) -> Callable[[int], list[str]]:

@@ -10,6 +10,7 @@ import os
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from benchmarks.corpora import ALPHA, BETA, perplexity, smooth
 from benchmarks.peer import Mallet, Tomotopy
 from benchmarks.sweeps import exact_sweeps
 from benchmarks.timing import timed
+from polyax.inference.line import line_up
+from polyax.registry import entry_of
 
 
 def read(folder: Path, name: str) -> px.data.Corpus:
@@ -36,12 +39,11 @@ def _model(kind: str, size: int) -> Any:
 
 
 def rates(data: Path, name: str, kind: str, size: str, tools: str) -> dict[str, Any]:
-    """MALLET speeds up as its counts get sparse, so its sweeps 31 to 40 are timed."""
-    corpus, num_topics = read(data / "corpora", name), int(size)
-    ours = exact_sweeps(_model(kind, num_topics), corpus, chains=1)
+    """Sparse samplers speed up as their counts get sparse, so sweeps 21 to 100 are timed."""
+    corpus, model = read(data / "corpora", name), _model(kind, num_topics := int(size))
+    ours = exact_sweeps(model, corpus, 1, method := entry_of(model).default(model, corpus))
     ours(1)
-    count = int(np.clip(2 * 4 / ours(4), 20, 1000))
-    found = {"corpus": repr(corpus), "polyax": count / ours(count)}
+    found = {"corpus": repr(corpus), "method": method, "polyax": 80 / (ours(100) - ours(20))}
     if tools == "polyax":
         return found
     peer = Tomotopy(kind, corpus.counts, num_topics, seed=0)
@@ -53,40 +55,52 @@ def rates(data: Path, name: str, kind: str, size: str, tools: str) -> dict[str, 
     count = int(np.clip(5 / peer.fix_alpha().train(5, 1), 5, 500))
     found["tomotopy"] = count / peer.train(count, 1)
     with tempfile.TemporaryDirectory() as folder:
-        marks = Mallet(corpus.counts, Path(folder)).train(num_topics, 40, ALPHA, BETA)
-    return found | {"MALLET": 10 / (marks[-1] - marks[-2])}
+        marks = Mallet(corpus.counts, Path(folder)).train(num_topics, 100, ALPHA, BETA)
+    return found | {"MALLET": 80 / (marks[10] - marks[2])}
 
 
-def race(data: Path, size: str) -> dict[str, list]:
+def _last_counts(fit: Any) -> tuple[np.ndarray, np.ndarray]:
+    state = fit.tree["final_state"]
+    if "labelling.labels" not in state:
+        return state["allocation.doc_topic"].values[0], state["allocation.word_topic"].values[0].T
+    line, labels = line_up(fit.data, fit.model.size), state["labelling.labels"].values[0]
+    doc_topic, word_topic = map(
+        line.count, (line.documents, line.words), fit.data.shape, [labels] * 2
+    )
+    return np.asarray(doc_topic), np.asarray(word_topic).T
+
+
+def race(data: Path, name: str, size: str) -> dict[str, Any]:
     """Give the seconds and the last state's held-out perplexity, for runs of growing length."""
-    train, test = (x.counts for x in read(data / "corpora", "posts").split_tokens(0.1, seed=0))
-    num_topics, found = int(size), {"polyax": [], "tomotopy": [], "MALLET": []}
+    train, test = read(data / "corpora", name).split_tokens(0.1, seed=0)
+    model, found = _model("LDA", int(size)), {"polyax": [], "tomotopy": [], "MALLET": []}
+    entry, lengths = entry_of(model), (20, 60, 200, 600)[: 4 if model.size < 100 else 3]
+    thinning = entry.methods[entry.default(model, train)].default_schedule(model, train).thinning
 
     def add(tool: str, seconds: float, doc_topic: np.ndarray, topic_word: np.ndarray) -> None:
-        score = perplexity(test, smooth(doc_topic, ALPHA), smooth(topic_word, BETA))
+        score = perplexity(test.counts, smooth(doc_topic, ALPHA), smooth(topic_word, BETA))
         found[tool].append((seconds, score))
 
     def ours(sweeps: int) -> Any:
-        lengths = {"num_warmup": sweeps * 3 // 4, "num_samples": sweeps // 4}
-        return px.fit(_model("LDA", num_topics), train, num_chains=1, **lengths).tree["final_state"]
+        draws = max(1, sweeps // 4 // thinning)
+        return px.fit(
+            model, train, num_chains=1, num_warmup=sweeps - draws * thinning, num_samples=draws
+        )
 
-    compiling = timed(lambda: ours(4))[0]
-    for sweeps in (20, 60, 200, 600):
-        seconds, state = timed(lambda sweeps=sweeps: ours(sweeps))
-        tables = (state[f"allocation.{x}"].values[0] for x in ("doc_topic", "word_topic"))
-        add("polyax", seconds, next(tables), next(tables).T)
-    peer, seconds = Tomotopy("LDA", train, num_topics, seed=0).fix_alpha(), 0.0
-    for more in (20, 40, 140, 400):
-        add("tomotopy", seconds := seconds + peer.train(more, 1), *peer.counts())
+    first = timed(partial(ours, lengths[0]))[0]
+    for sweeps in lengths:
+        seconds, fit = timed(partial(ours, sweeps))
+        add("polyax", seconds, *_last_counts(fit))
+    peer, seconds = Tomotopy("LDA", train.counts, model.size, seed=0).fix_alpha(), 0.0
+    for more in np.diff(lengths, prepend=0).tolist():
+        if seconds < 8:
+            add("tomotopy", seconds := seconds + peer.train(more, 1), *peer.counts())
     with tempfile.TemporaryDirectory() as folder:
-        mallet = Mallet(train, Path(folder))
-        for sweeps in (20, 60, 200):
-            add(
-                "MALLET",
-                mallet.train(num_topics, sweeps, ALPHA, BETA)[-1],
-                *mallet.counts(num_topics),
-            )
-    return found | {"compiling": compiling}
+        mallet = Mallet(train.counts, Path(folder))
+        for sweeps in lengths[:3]:
+            seconds = mallet.train(model.size, sweeps, ALPHA, BETA)[-1]
+            add("MALLET", seconds, *mallet.counts(model.size))
+    return found | {"compiling": first - found["polyax"][0][0]}
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def measure(task: str, config: Path, method: str | None = None) -> dict[str, Any
     found: dict[str, Any] = {"finished": time.time(), "GB": peak_gigabytes(), "first": first}
     if task == "calls":
         found["calls"] = _calls(fit, data, config.parent)
-    if task != "start" and (task != "twice if quick" or first < 12):
+    if task != "start" and (task != "twice if quick" or first < 8):
         seconds, fit = timed(lambda: px.fit(model, data, method=method, seed=1))
         found |= {"compiled": seconds, "yield": yield_of(fit), "warned": bool(fit.problems())}
         found |= {"method": fit.settings["method"]}

@@ -58,9 +58,9 @@ def stored_in_shape(array: Array) -> Array:
 
 
 def one_kernel(loop: Callable[[], Arrays]) -> Arrays:
-    """Run a loop of small steps as one kernel, and not as a call for each operation of each step.
+    """Run small steps, such as a scalar loop's, as one kernel and not as a call for each operation.
 
-    Newer versions of XLA do that unasked. jax 0.10 cannot compile such a loop if it sorts, calls a
+    Newer versions of XLA do that to loops unasked. jax 0.10 fails to if a step sorts, calls a
     library or scatters more than one value. Under `jax.vmap` the members therefore take turns.
     """
     if not on_cpu():

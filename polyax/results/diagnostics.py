@@ -57,8 +57,14 @@ def monte_carlo_error(draws: Float[np.ndarray, "chain draw quantity"]) -> np.nda
 
 def _rank_diagnostics(draws: Float[np.ndarray, "chain draw quantity"]) -> np.ndarray:
     halves = _halves(draws)
-    ranks = pd.DataFrame(halves.reshape(-1, draws.shape[2])).rank().to_numpy()
-    scores = ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(halves.shape)
+    columns = np.ascontiguousarray(halves.reshape(-1, draws.shape[2]).T)
+    count, scores = columns.shape[1], np.empty(columns.shape)
+    # Tied draws share their mean rank, which is a multiple of a half.
+    normal = ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+    for i, column in enumerate(columns):
+        _, runs, lengths = np.unique(column, return_inverse=True, return_counts=True)
+        scores[i] = normal[2 * lengths.cumsum() - lengths - 1][runs]
+    scores = scores.T.reshape(halves.shape)
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.c_[gelman_rubin(scores), _sample_size(scores)]
 

@@ -220,29 +220,39 @@ class Fit(ABC):
         sizes = self.posterior.sizes
         return disagreement(self.diagnostics(), sizes["chain"] * sizes["draw"])
 
+    def _unsettled(self) -> list[ConvergenceWarning]:
+        """Say if a chain drifts, or else if the chains disagree where they should not."""
+        longer = f"num_warmup={self._longer_warmup}"
+        if len(drift := self.drift()):
+            chains = f"{drift['chain'].nunique()} of {self.settings['num_chains']} chains"
+            remedy = f"Fit again with a longer warm-up, such as {longer}"
+            return [DriftWarning(f"{chains} had not settled: see fit.drift(). {remedy}")]
+        if self._chains_may_differ or not (worst := self._disagreement()):
+            return []
+        if self.settings["method"] != "svi":
+            longer += f", thinning={4 * self.settings['thinning']}"
+        remedy = f"Fit again with longer chains, such as {longer}"
+        return [ConvergenceWarning(f"{worst}: see fit.diagnostics(). {remedy}")]
+
+    @property
+    def _longer_warmup(self) -> int:
+        return 4 * max(self.settings["num_warmup"], 100)
+
     def is_settled(self) -> bool:
         """Say whether no chain drifts, and the chains agree where they should."""
-        return self.drift().empty and (self._chains_may_differ or not self._disagreement())
+        return not self._unsettled()
 
     def problems(self) -> list[ConvergenceWarning]:
         """List the reasons to doubt this fit, each with its remedy. `polyax.fit` warns of them."""
         found: list[ConvergenceWarning] = []
-        method, longer = self.settings["method"], 4 * max(self.settings["num_warmup"], 100)
+        method, longer = self.settings["method"], self._longer_warmup
         statistics: Any = self.tree.children.get("sample_stats", {})
         if method == "map" and not statistics["converged"].all():
             found += [ConvergenceWarning(f"the mode was not reached. Try num_warmup={longer}")]
         if method == "nuts" and (count := int(statistics["diverging"].sum())):
             remedy = "Use the default method, or NUTS(target_accept_prob=0.99)"
             found += [ConvergenceWarning(f"{count:,} draws followed a divergence. {remedy}")]
-        if len(drift := self.drift()):
-            chains = f"{drift['chain'].nunique()} of {self.settings['num_chains']} chains"
-            remedy = f"Fit again with a longer warm-up, such as num_warmup={longer}"
-            found += [DriftWarning(f"{chains} had not settled: see fit.drift(). {remedy}")]
-        elif not self._chains_may_differ and (worst := self._disagreement()):
-            thinning = "" if method == "svi" else f", thinning={4 * self.settings['thinning']}"
-            remedy = f"Fit again with longer chains, such as num_warmup={longer}{thinning}"
-            found += [ConvergenceWarning(f"{worst}: see fit.diagnostics(). {remedy}")]
-        return found
+        return found + self._unsettled()
 
     def starting_sites(self) -> list[dict[str, Any]]:
         """Give values of the program's sites, from which another method can start."""

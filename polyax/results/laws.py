@@ -10,7 +10,7 @@ Table = Float[np.ndarray, "sample row"]
 
 
 def log_total(logs: np.ndarray) -> np.ndarray:
-    """Give logsumexp along the last axis, in a third of the time that SciPy takes."""
+    """Give logsumexp along the last axis, without the extra passes that SciPy makes."""
     top = np.nan_to_num(logs.max(axis=-1))
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))

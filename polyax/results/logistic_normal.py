@@ -13,7 +13,7 @@ from jaxtyping import Float
 from scipy import special
 
 from polyax.data import CountTable
-from polyax.inference.counts.marginal import marginal_log_likelihood
+from polyax.inference.counts.marginal import likeliest_logits, marginal_log_likelihood
 from polyax.priors.hyperparameters import check_whole
 from polyax.results.blocks import block_size, for_each_draw
 from polyax.results.counts import CountRegressionFit
@@ -25,10 +25,10 @@ class _Marginal:
     num_samples: int
 
     def __call__(self, rows: tuple, draw: tuple) -> Any:
-        (counts, design), (number, (coefficients, covariance)) = rows, draw
+        (counts, design, starts), (number, (coefficients, covariance)) = rows, draw
         key = jax.random.fold_in(jax.random.key(0, impl="philox4x32"), number)
         return marginal_log_likelihood(
-            key, counts, design @ coefficients, covariance, self.num_samples
+            key, counts, design @ coefficients, covariance, starts, self.num_samples
         )
 
 
@@ -106,7 +106,13 @@ class LogisticNormalFit(CountRegressionFit):
         self, table: CountTable, most: int | None = None, num_samples: int = 64
     ) -> Iterator[np.ndarray]:
         check_whole("num_samples", num_samples, 4)
-        rows, errors = (table.counts.toarray(), self.design.rows(table.covariates)), []
+        counts, design = table.counts.toarray(), self.design.rows(table.covariates)
+        coefficients, covariance = (
+            np.mean(x, 0, float) for x in zip(*self._normals(50), strict=True)
+        )
+        with jax.enable_x64(True):
+            rows = counts, design, likeliest_logits(counts, design @ coefficients, covariance)
+        errors = []
         draws, size = enumerate(self._normals(most)), block_size(rows[0].size * num_samples / 8)
         for values, error in for_each_draw(_Marginal(num_samples), rows, draws, size):
             errors.append(np.mean(error**2))

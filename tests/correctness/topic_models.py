@@ -16,8 +16,8 @@ from polyax.data.formula import Design
 from polyax.distributions.logistic_normal import contrast_basis
 from polyax.inference.blocks.labels import Allocation, Counts
 from polyax.inference.blocks.logits import CentredNormal
-from polyax.inference.blocks.sparse_labels import labelling
 from polyax.inference.blocks.topics import TopicState
+from polyax.inference.blocks.word_lists import labelling
 from polyax.inference.line import from_tokens
 from polyax.inference.topics import collapsed, ctm, hdp, lda, sparse, sparse_hdp
 from tests.correctness.joint import Joint

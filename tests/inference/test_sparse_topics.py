@@ -7,7 +7,8 @@ from scipy import special, stats
 
 import polyax as px
 from polyax.inference.blocks.labels import random_labels
-from polyax.inference.blocks.sparse_labels import count_earlier, draw_labels_sparsely, labelling
+from polyax.inference.blocks.sparse_labels import draw_labels_sparsely
+from polyax.inference.blocks.word_lists import count_earlier, labelling
 from polyax.inference.line import line_up
 from polyax.inference.topics import sparse, sparse_hdp
 
@@ -68,6 +69,18 @@ def test_a_word_with_several_blocks_of_topics_keeps_the_prior():
     for token in (0, 11, 20):
         seen = np.bincount(draws[:, token], minlength=14)
         assert stats.chisquare(seen, alpha / alpha.sum(dtype=float) * len(draws)).pvalue > 1e-3
+
+
+def test_a_large_corpus_is_swept_in_one_kernel(tmp_path):
+    # Past some size, XLA may fall back on a call for each operation, which is thirty times slower.
+    line = line_up(px.data.Corpus(np.random.default_rng(0).poisson(0.1, (20, 100_000))), 50)
+    old = jax.jit(labelling)(random_labels(KEY, line.words.shape, 50), line)
+    given = KEY, old, line, np.float32(0.1), np.float32(0.1)
+    sweep = jax.jit(draw_labels_sparsely).lower(*given).compile()
+    with jax.profiler.trace(tmp_path):
+        jax.block_until_ready(sweep(*given))
+    trace = jax.profiler.ProfileData.from_file(str(next(tmp_path.rglob("*.pb"))))
+    assert 0 < sum(len([*x.events]) for plane in trace.planes for x in plane.lines) < 5000
 
 
 def test_it_is_the_default_only_for_many_topics_without_seed_words():

@@ -14,7 +14,7 @@ def test_every_token_is_placed_once_and_no_step_has_two_of_a_short_document(seed
     found = np.zeros((len(counts) + 1, 10), int)
     np.add.at(found, tuple(tokens.short), 1)
     if tokens.long is not None:
-        ids = np.append(tokens.long_documents, len(counts))
+        ids = np.r_[tokens.long_documents, len(counts)]
         np.add.at(found, (ids[tokens.long.documents], tokens.long.words), 1)
     assert (found[:-1] == np.pad(counts, ((0, 0), (0, 1)))).all()
     assert not found[-1, :-1].any()

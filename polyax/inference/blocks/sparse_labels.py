@@ -1,14 +1,15 @@
 """Collapsed draws of topic labels, at a cost that follows a word's topics and not all topics.
 
-These loops are scalar code, for a CPU. XLA updates an array in place only if it can see that every
-read of the old one comes first. So a token's writes sit in a loop of their own, whose operands are
-all that was read.
+These loops are scalar code for a CPU, shaped by two rules of XLA's.
+
+- It updates an array in place only if it can see that every read of the old one comes first. So a
+  token's writes sit in a loop of their own, whose operands are all that was read.
+- With several cores, it will not make one kernel of a step that has over eight operations, if two
+  of them could touch large arrays at once. So those reads are in small `one_kernel` calls.
 """
 
-from functools import partial, reduce
-from itertools import accumulate
-from operator import add
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -16,61 +17,9 @@ from jaxtyping import Array, Float, Int
 
 from polyax.distributions.fusion import one_kernel
 from polyax.distributions.uniform import Key, draw_uniform_pair
+from polyax.inference.blocks.word_lists import Labelling, Lists, Slot, Word, plan_move, read, write
 from polyax.inference.line import BLOCK, Line, PerToken
 from polyax.inference.sampler import Index, when
-
-
-class Lists(NamedTuple):
-    """Each word's topics and their counts, in any order. A free slot has count 0 and no topic."""
-
-    topics: Int[Array, " slot"]
-    counts: Int[Array, " slot"]
-    lengths: Int[Array, " word"]
-
-
-class Labelling(NamedTuple):
-    labels: PerToken
-    lists: Lists
-    sizes: Int[Array, " topic"]
-
-
-def _get(array: Array, place: Any) -> Array:
-    return lax.dynamic_index_in_dim(array, place, 0, False, allow_negative_indices=False)
-
-
-def _put(array: Array, place: Any, value: Any) -> Array:
-    value = jnp.asarray(value, array.dtype)
-    return lax.dynamic_update_index_in_dim(array, value, place, 0, allow_negative_indices=False)
-
-
-def count_earlier(labels: PerToken, groups: PerToken, num_topics: int) -> PerToken:
-    """Count the earlier tokens with each one's label and group. A group's tokens are together."""
-
-    def step(i: Index, carry: tuple) -> tuple:
-        earlier, latest, previous = carry
-        same = (previous >= 0) & (_get(groups, previous) == _get(groups, i))
-        earlier = _put(earlier, i, jnp.where(same, _get(earlier, previous) + 1, 0))
-        latest = _put(latest, _get(labels, i), i)
-        return earlier, latest, _get(latest, _get(labels, i + 1))
-
-    start = jnp.zeros_like(labels), jnp.full(num_topics, -1, jnp.int32), jnp.int32(-1)
-    return one_kernel(lambda: lax.fori_loop(0, len(labels), step, start)[0])
-
-
-def labelling(labels: PerToken, line: Line) -> Labelling:
-    """Make the lists that go with these labels."""
-    labels, size = labels.astype(jnp.int32), line.num_topics
-    own, words = labels[line.by_word], line.words[line.by_word]
-    opens = count_earlier(own[::-1], words[::-1], size)[::-1] == 0
-    lengths = jnp.zeros_like(line.first_slots).at[words].add(opens.astype(jnp.int32))
-    shifts = line.first_slots - (lengths.cumsum() - lengths)
-    slots = jnp.where(opens, opens.cumsum() - 1 + shifts[words], line.num_slots)
-    topics, counts = (
-        jnp.full(line.num_slots, free, jnp.int32).at[slots].set(x, mode="drop")
-        for free, x in ((size, own), (0, count_earlier(own, words, size) + 1))
-    )
-    sizes = jnp.zeros(size, jnp.int32).at[labels].add(1)
-    return Labelling(labels, Lists(topics, counts, lengths), sizes)
 
 
 class _Document(NamedTuple):
@@ -81,88 +30,10 @@ class _Document(NamedTuple):
     factors: Float[Array, " topic"]
 
 
-class _Word(NamedTuple):
-    """A word's list, without the token that has the label ``old``."""
-
-    lists: Lists
-    word: Index
-    first: Index
-    length: Index
-    old: Index
-
-    def topic(self, place: Any) -> Array:
-        return _get(self.lists.topics, self.first + place)
-
-    def count(self, place: Any) -> Array:
-        """This includes the token."""
-        return _get(self.lists.counts, self.first + place)
-
-    def block(self, number: Index, factors: Array) -> tuple[list[Array], list[Array]]:
-        """Give a block's topics and their weights. Shifted arrays share one index and check."""
-        at = self.first + number * BLOCK
-        topics, counts = ([_get(x[j:], at) for j in range(BLOCK)] for x in self.lists[:2])
-        pairs = zip(topics, counts, strict=True)
-        return topics, [_get(factors, k) * (m - (k == self.old)) for k, m in pairs]
-
-    def weigh(self, factors: Array, sums: Array) -> tuple[Array, Array, Index]:
-        """Give the total weight, the sums before each block, and the old label's place."""
-
-        def step(number: Index, carry: tuple) -> tuple:
-            (total, sums, place), (topics, weights) = carry, self.block(number, factors)
-            for j, topic in enumerate(topics):
-                place = jnp.where(topic == self.old, number * BLOCK + j, place)
-            return total + reduce(add, weights), _put(sums, number, total), place
-
-        start = jnp.zeros((), sums.dtype), sums, jnp.int32(0)
-        return lax.fori_loop(
-            jnp.int32(0), lax.div(self.length + BLOCK - 1, jnp.int32(BLOCK)), step, start
-        )
-
-    def reach(self, target: Array, factors: Array, sums: Array) -> Index:
-        """Find the place at which the weights add up to the target."""
-        number = lax.while_loop(
-            lambda b: ((b + 1) * BLOCK < self.length) & (_get(sums, b + 1) <= target),
-            lambda b: b + 1,
-            jnp.int32(0),
-        )
-        weights, rest = self.block(number, factors)[1], target - _get(sums, number)
-        passed = sum((x <= rest).astype(jnp.int32) for x in accumulate(weights[:-1]))
-        return jnp.minimum(number * BLOCK + passed, self.length - 1)
-
-    def find(self, topic: Index) -> Index:
-        """Give a topic's place, or the first free one."""
-        return lax.while_loop(
-            lambda j: (j < self.length) & (self.topic(j) != topic), lambda j: j + 1, jnp.int32(0)
-        )
-
-    def writes(
-        self, source: Index, place: Index, topic: Index, no_topic: int
-    ) -> tuple[list, Index]:
-        """Plan to move the token to another place. The last entry fills any gap that it leaves."""
-        last, gone = self.length - (place < self.length), self.count(source) == 1
-        behind = (
-            jnp.where(gone, jnp.where(last == place, topic, self.topic(last)), self.old),
-            jnp.where(gone, self.count(last) + (last == place), self.count(source) - 1),
-        )
-        length = last + 1 - gone
-        return [
-            (place, topic, self.count(place) + 1),
-            (source, *behind),
-            (length, no_topic, 0),
-        ], length
-
-    def written(self, writes: list, length: Index, lists: Lists) -> Lists:
-        topics, counts, lengths = lists
-        for place, topic, count in writes:
-            topics = _put(topics, self.first + place, topic)
-            counts = _put(counts, self.first + place, count)
-        return Lists(topics, counts, _put(lengths, self.word, length))
-
-
 def _bisect(sums: Float[Array, " topic"], target: Array) -> Index:
     def halve(level: Index, below: Index) -> Index:
         trial = below + (top >> level).astype(below.dtype)
-        return jnp.where((trial < len(sums)) & (_get(sums, trial - 1) <= target), trial, below)
+        return jnp.where((trial < len(sums)) & (read(sums, trial - 1) <= target), trial, below)
 
     levels = len(sums).bit_length()
     top = 1 << (levels - 1)
@@ -185,19 +56,22 @@ def draw_labels_sparsely(
     # It is the mean that α implies. One that looked at the labels would not be exact.
     c = (shares / (len(old.labels) * shares + mass)).sum()
 
-    def changed(own: _Document, k: Index, count: int, size: int = 0) -> _Document:
-        counts = _put(own.counts, k, _get(own.counts, k) + count)
-        sizes = _put(own.sizes, k, _get(own.sizes, k) + size) if size else own.sizes
-        factor = (_get(counts, k) + _get(alpha, k)) / (_get(sizes, k) + mass)
-        return _Document(counts, sizes, _put(own.factors, k, factor))
+    def changed(own: _Document, k: Index, count: int, overall: int = 0) -> _Document:
+        counts = write(own.counts, k, read(own.counts, k) + count)
+        sizes = write(own.sizes, k, read(own.sizes, k) + overall) if overall else own.sizes
+        factor = (read(counts, k) + read(alpha, k)) / (read(sizes, k) + mass)
+        return _Document(counts, sizes, write(own.factors, k, factor))
 
     def token(start: Index, stop: Index, i: Index, carry: tuple) -> tuple:
         labels, lists, own, sums = carry
-        v, others = _get(line.words, i), stop - start - 1
-        word = _Word(lists, v, _get(line.first_slots, v), _get(lists.lengths, v), _get(labels, i))
-        own, smoothing = changed(own, word.old, -1, -1), _get(beta, v)
+        v, label, *draws = one_kernel(lambda: [read(x, i) for x in (line.words, labels, *uniforms)])
+        smoothing, first, length = one_kernel(
+            lambda: [read(x, v) for x in (beta, line.first_slots, lists.lengths)]
+        )
+        word, others = Word(lists, v, first, length, label), stop - start - 1
+        own = changed(own, label, -1, -1)
         total, sums, source = word.weigh(own.factors, sums)
-        target = _get(uniforms[0], i) * (total + smoothing * c * (others + alphas[-1]))
+        target = draws[0] * (total + smoothing * c * (others + alphas[-1]))
 
         def from_word() -> tuple[Index, Index]:
             place = word.reach(target, own.factors, sums)
@@ -208,32 +82,37 @@ def draw_labels_sparsely(
             other = start + rest.astype(jnp.int32)
             topic = lax.cond(
                 rest < others,
-                lambda: _get(labels, other + (other >= i)),
+                lambda: read(labels, other + (other >= i)),
                 lambda: _bisect(alphas, rest - others),
             )
             return word.find(topic), topic
 
         def weight(k: Index, count: Array) -> Array:
-            return (count + smoothing) / (count + smoothing * c * (_get(own.sizes, k) + mass))
+            return (count + smoothing) / (count + smoothing * c * (read(own.sizes, k) + mass))
 
         place, new = lax.cond(target < total, from_word, from_document)
-        least = _get(uniforms[1], i) * weight(word.old, word.count(source) - 1)
-        moves = (new != word.old) & (least < weight(new, word.count(place)))
-        move = partial(word.written, *word.writes(source, place, new, size))
+        last = word.length - (place < word.length)
+        end, *counts = one_kernel(
+            lambda: [word.topic(last), *map(word.tokens, (source, last, place))]
+        )
+        slots = [*map(Slot, (source, last, place), (label, end, new), counts)]
+        least = draws[1] * weight(label, slots[0].tokens - 1)
+        moves = (new != label) & (least < weight(new, slots[2].tokens))
+        move = partial(word.written, plan_move(slots, size))
         new = jnp.where(moves, new, word.old)
 
-        def write(old: tuple) -> tuple:
-            return _put(old[0], i, new), when(moves, move, old[1]), changed(old[2], new, 1, 1)
+        def record(old: tuple) -> tuple:
+            return write(old[0], i, new), when(moves, move, old[1]), changed(old[2], new, 1, 1)
 
-        return *when(new >= 0, write, (labels, lists, own)), sums
+        return *when(new >= 0, record, (labels, lists, own)), sums
 
     def document(d: Index, carry: tuple) -> tuple:
-        span = _get(line.starts, d), _get(line.starts, d + 1)
+        span = one_kernel(lambda: (read(line.starts, d), read(line.starts, d + 1)))
 
         def counted(
             sign: int, labels: PerToken, lists: Lists, own: _Document, sums: Array
         ) -> tuple:
-            own = lax.fori_loop(*span, lambda i, own: changed(own, _get(labels, i), sign), own)
+            own = lax.fori_loop(*span, lambda i, own: changed(own, read(labels, i), sign), own)
             return labels, lists, own, sums
 
         return counted(-1, *lax.fori_loop(*span, partial(token, *span), counted(1, *carry)))

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from polyax.components.base import sum_by_label
 from polyax.distributions.stick_breaking import Sticks
@@ -21,7 +21,7 @@ from polyax.inference.blocks.slice_step import learn_positive
 from polyax.inference.blocks.weights import Process, log_dp_evidence, pick, sum_from, walk
 from polyax.inference.mixtures import samplers
 from polyax.inference.mixtures.layout import Data, Prior, State
-from polyax.inference.sampler import Observation, Variables
+from polyax.inference.sampler import Carry, Observation, Variables
 from polyax.models.grouped import over_all_atoms
 from polyax.priors.hyperparameters import starting_value
 
@@ -30,6 +30,14 @@ Members = Float[Array, " distribution"]
 
 def count_members(labels: Int[Array, " group"], count: int) -> Members:
     return jnp.zeros(count).at[labels].add(1)
+
+
+def for_each_used(
+    used: Bool[Array, " distribution"], step: Callable[[Array, Array, Carry], Carry], carry: Carry
+) -> Carry:
+    """Apply ``step(turn, distribution, carry)`` to the few distributions that are in use."""
+    order = jnp.argsort(~used)
+    return lax.fori_loop(0, used.sum(), lambda i, carry: step(i, order[i], carry), carry)
 
 
 def scatter_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
@@ -114,16 +122,18 @@ def draw_weights(
 
 def _draw_all_sticks(key: Key, beta: Array, counts: Float[Array, "distribution place"]) -> Array:
     """Most distributions have no rows, and their Beta(1, β) sticks need only a uniform each."""
-    keys, used = jax.random.split(key), counts.any(axis=1)
+    keys = jax.random.split(key)
     left = jnp.log(draw_uniform(keys[0], (len(counts), counts.shape[1] - 1))) / beta
-    order = jnp.argsort(~used)
 
-    def draw(i: Array, log_weights: Array) -> Array:
+    def draw(i: Array, k: Array, log_weights: Array) -> Array:
         key = jax.random.fold_in(keys[1], i)
-        own = Process(beta, 0.0).draw_log_weights(key, counts[order[i]], jnp.array(0))
-        return log_weights.at[order[i]].set(own)
+        return log_weights.at[k].set(
+            Process(beta, 0.0).draw_log_weights(key, counts[k], jnp.array(0))
+        )
 
-    return lax.fori_loop(0, used.sum(), draw, Sticks(jnp.log(-jnp.expm1(left)), left).log_weights)
+    return for_each_used(
+        counts.any(axis=1), draw, Sticks(jnp.log(-jnp.expm1(left)), left).log_weights
+    )
 
 
 def _variables(labels: Array, shares: Members, log_weights: Array, size: int) -> Variables:

@@ -71,17 +71,15 @@ def _draw_all_places(
     key: Key, beta: Array, sizes: Float[Array, "distribution place"]
 ) -> tuple[Int[Array, "distribution place"], Array]:
     """Apply `Process.draw_places` to each distribution that has rows, and say if all fit."""
-    used = sizes.any(axis=1)
-    order = jnp.argsort(~used)
 
-    def draw(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+    def draw(i: Array, k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         own, fits = Process(beta, 0.0).draw_places(
-            jax.random.fold_in(key, i), sizes[order[i]], jnp.array(0)
+            jax.random.fold_in(key, i), sizes[k], jnp.array(0)
         )
-        return carry[0].at[order[i]].set(own), carry[1] & fits
+        return carry[0].at[k].set(own), carry[1] & fits
 
     unmoved = jnp.broadcast_to(jnp.arange(sizes.shape[1]), sizes.shape)
-    return lax.fori_loop(0, used.sum(), draw, (unmoved, jnp.array(True)))
+    return group_labels.for_each_used(sizes.any(axis=1), draw, (unmoved, jnp.array(True)))
 
 
 def move_groups(key: Key, state: State, data: Data, prior: Prior) -> State:
@@ -141,7 +139,7 @@ def draw_all_labels(key: Key, state: State, data: Data, prior: Prior, index: Ind
     """On every third sweep draw the groups' labels. Then draw those of the rows."""
     keys, family = jax.random.split(key), state.family(prior)
     used = group_labels.count_members(state.group_labels, len(state.log_weights)) > 0
-    order, length = jnp.argsort(~used), data.known.shape[1]
+    length = data.known.shape[1]
 
     def over_distributions(rows: Any, shape: tuple[int, int], step: Any) -> Array:
         def scores(k: Array) -> Float[Array, "place row"]:
@@ -150,7 +148,7 @@ def draw_all_labels(key: Key, state: State, data: Data, prior: Prior, index: Ind
             return logs + state.log_weights[k].astype(logs.dtype)[:, None]
 
         start = jnp.zeros(shape, jax.eval_shape(scores, 0).dtype)
-        return lax.fori_loop(0, used.sum(), lambda i, x: step(x, order[i], scores(order[i])), start)
+        return group_labels.for_each_used(used, lambda _, k, x: step(x, k, scores(k)), start)
 
     def log_densities(rows: Any) -> Float[Array, "distribution row"]:
         return over_distributions(

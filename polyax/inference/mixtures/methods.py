@@ -33,12 +33,17 @@ def _row_cost(model: Mixture, table: Any) -> float:
     return 25 + coding.family.row_size(row)
 
 
+def _has_few_components(model: Mixture) -> bool:
+    """A few components mix quickly, even when they are drawn, as no cluster has to be born."""
+    return 0 < (model.fixed_size or 0) <= 10
+
+
 def default_method(model: Mixture, table: Any) -> str:
     """Collapse where that mixes better: on counts, on small tables, and under Pitman-Yor."""
     rows = table.shape[0]
     small = (
         rows <= 200
-        or rows * _row_cost(model, table) <= 1e5
+        or (rows * _row_cost(model, table) <= 1e5 and not _has_few_components(model))
         or (model.stick_discount > 0 and rows <= 50_000)
     )
     return (
@@ -57,8 +62,7 @@ def _schedule(
     if numbers < rows or not model.family.is_conjugate:
         numbers += model.num_atoms * int(_row_cost(model, table) if dense else table.shape[1])
     most = 1000
-    if dense and model.family.is_conjugate and 0 < (model.fixed_size or 0) <= 10:
-        # A few components mix quickly, as no cluster has to be born.
+    if dense and model.family.is_conjugate and _has_few_components(model):
         sweeps = most = int(min(sweeps, 2000))
     num_samples = int(min(sweeps, np.clip(5e6 // (numbers + others), 40, most)))
     return Schedule(num_warmup, num_samples, round(sweeps / num_samples), num_warmup * 9 // 10)

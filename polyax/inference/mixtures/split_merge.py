@@ -21,6 +21,8 @@ from polyax.inference.mixtures.layout import Data, Prior, State
 # A split is planned on this many of its rows, found among the first so many of the table.
 _PLANNED_ROWS, _SEARCHED_ROWS = 512, 32_768
 _PLANNING_SCANS = 4
+# More than the error in a log ratio that adding the rows in another order could make.
+_ROUNDING = 1.0
 
 
 class Move(NamedTuple):
@@ -226,6 +228,11 @@ def split_or_merge(
     clusters = used[own].sum() - ~split
     possible = (pair[0] != pair[1]) & (pair[1] >= data.num_classes) & (clusters < data.depth)
     possible &= (state.sizes[pair].sum() >= 2) & ~(data.ordered & used[own, -1])
+    if judge is judge_partition:
+        # A proposal has probability at most 1, so most merges are seen to fail before any plan.
+        sizes, parts = jax.tree.map(lambda x: x[pair], (state.sizes, state.statistics))
+        odds = split_gain(family, parts) + process.log_split(sizes, clusters)
+        possible &= split | accepts(keys[3], _ROUNDING - odds - jnp.log(2 / (clusters + 1)))
 
     def attempt(_: Array, state: State) -> State:
         log_odds = _log_odds(family, _plan(keys[1], state, data, family, pair, searching & ~split))

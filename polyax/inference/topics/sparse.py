@@ -15,13 +15,9 @@ from polyax.distributions.fusion import on_cpu
 from polyax.distributions.uniform import Key, draw_uniform
 from polyax.inference.blocks.concentration import draw_exposure, draw_given_tables
 from polyax.inference.blocks.labels import random_labels
-from polyax.inference.blocks.sparse_labels import (
-    Labelling,
-    count_earlier,
-    draw_labels_sparsely,
-    labelling,
-)
+from polyax.inference.blocks.sparse_labels import draw_labels_sparsely
 from polyax.inference.blocks.topics import add_concentration
+from polyax.inference.blocks.word_lists import Labelling, count_earlier, labelling
 from polyax.inference.line import Line, PerToken, line_up
 from polyax.inference.sampler import (
     Fraction,

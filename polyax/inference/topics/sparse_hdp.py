@@ -7,7 +7,7 @@ from jaxtyping import Array, Int
 from polyax.data import Corpus
 from polyax.distributions.uniform import Key
 from polyax.inference.blocks.labels import random_labels
-from polyax.inference.blocks.sparse_labels import labelling
+from polyax.inference.blocks.word_lists import labelling
 from polyax.inference.line import Line, line_up
 from polyax.inference.sampler import Index, Observation, Sampler
 from polyax.inference.settings import Sparse
@@ -31,7 +31,7 @@ def _start(key: Key, line: Line, prior: Prior) -> sparse.State:
     return sparse.State(labelling(labels, line), *hdp.starting_values(line.num_topics, prior))
 
 
-def init(key: Key, _: None, line: Line, prior: Prior) -> State:
+def init(key: Key, guess: None, line: Line, prior: Prior) -> State:
     (labels, _, sizes), each, beta = prior.guess or _start(key, line, prior)
     order, each, rest = hdp.first_weights(sizes, each, line.num_topics, prior)
     return State(sparse.State(labelling(jnp.argsort(order)[labels], line), each, beta), *rest)
