@@ -20,7 +20,20 @@ from benchmarks.scoreboard.processes import child
 
 _SWEEPS = [("LDA", 7), ("LDA", 37), ("LDA", 500), ("LDA", 1000), ("CTM", 7), ("CTM", 37)]
 # The fits that are under twice as fast as their peers.
-_PROFILED = [("LDA", "small")]
+_PROFILED = [
+    *[
+        (x, "small")
+        for x in (
+            "LDA",
+            "HDPTopics",
+            "DMCounts",
+            "DPDistribution",
+            "FiniteMixture",
+            "LogisticRegression",
+        )
+    ],
+    *[(x, "large") for x in ("LDA", "DPDistribution", "FiniteMixture", "DependentDP")],
+]
 
 
 def _rows(data: Path, brief: bool) -> Iterator[tuple[tuple[str, ...], Callable[[], dict]]]:

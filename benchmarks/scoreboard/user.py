@@ -10,6 +10,7 @@ import sys
 import time
 import tomllib
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,16 @@ def _calls(fit: Any, data: Any, folder: Path) -> dict[str, float]:
     }
 
 
+def _once_compiled(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Another seed may need another truncation, and so compile again. Then it is repeated."""
+    from jax import monitoring
+
+    events: list[str] = []
+    monitoring.register_event_duration_secs_listener(lambda name, _, **__: events.append(name))
+    found = timed(work)
+    return timed(work) if any("backend_compile" in x for x in events) else found
+
+
 def measure(task: str, config: Path, method: str | None = None) -> dict[str, Any]:
     """The task is ``start``, ``twice if quick``, ``twice`` or ``calls``, from least to most."""
     model, data = read(config)
@@ -60,7 +71,7 @@ def measure(task: str, config: Path, method: str | None = None) -> dict[str, Any
     if task == "calls":
         found["calls"] = _calls(fit, data, config.parent)
     if task != "start" and (task != "twice if quick" or first < 8):
-        seconds, fit = timed(lambda: px.fit(model, data, method=method, seed=1))
+        seconds, fit = _once_compiled(lambda: px.fit(model, data, method=method, seed=1))
         found |= {"compiled": seconds, "yield": yield_of(fit), "warned": bool(fit.problems())}
         found |= {"method": fit.settings["method"]}
     return found

@@ -9,7 +9,7 @@ from polyax.distributions.uniform import Key
 from polyax.inference.blocks.labels import random_labels
 from polyax.inference.blocks.word_lists import labelling
 from polyax.inference.line import Line, line_up
-from polyax.inference.sampler import Index, Observation, Sampler
+from polyax.inference.sampler import Index, Observation, Sampler, Schedule
 from polyax.inference.settings import Sparse
 from polyax.inference.topics import hdp, sparse, truncation
 from polyax.inference.topics.hdp import Prior, State
@@ -24,6 +24,12 @@ def default_method(model: HDPTopics, corpus: Corpus) -> str:
 
 def prepare(model: HDPTopics, corpus: Corpus, settings: Sparse) -> tuple[Line, Prior]:
     return line_up(corpus, model.size), hdp.prior_of(model, settings)
+
+
+def default_schedule(model: HDPTopics, corpus: Corpus) -> Schedule:
+    """Exact sweeps empty some of the search's topics, which would otherwise show as drift."""
+    usual = hdp.default_schedule(model, corpus)
+    return sparse.thinned(usual._replace(num_warmup=usual.num_warmup * 5 // 3))
 
 
 def _start(key: Key, line: Line, prior: Prior) -> sparse.State:
@@ -64,6 +70,7 @@ METHOD = truncation.method(
         lambda guess: guess.labelling.sizes,
         jax.jit(lambda guess, line: sparse.of_documents(guess, line).expected_tables()),
         SAMPLER,
+        room=2,
     ),
-    lambda model, corpus: sparse.thinned(hdp.default_schedule(model, corpus)),
+    default_schedule,
 )

@@ -35,6 +35,8 @@ class Stages(NamedTuple):
         One that `searcher` made. Its states are guesses.
     sizes, tables
         ``guess ->`` each topic's tokens, and ``(guess, data) ->`` its expected tables.
+    room
+        How many times `usual_width` a search starts with.
     """
 
     prepare: Callable
@@ -43,15 +45,12 @@ class Stages(NamedTuple):
     sizes: Callable
     tables: Callable
     sampler: Sampler
-
-
-def _doublings(corpus: Corpus) -> float:
-    return math.log2(min(512, math.sqrt(corpus.num_tokens + 100) / 1.6))
+    room: int = 1
 
 
 def usual_width(corpus: Corpus) -> int:
     """Give about how many topics a search finds."""
-    return 2 ** round(_doublings(corpus))
+    return 2 ** round(math.log2(min(512, math.sqrt(corpus.num_tokens + 100) / 1.6)))
 
 
 def usual_sticks(corpus: Corpus) -> int:
@@ -120,7 +119,7 @@ def _run(
     if initial > _WIDEST_SEARCH:
         raise ValueError(f"initial_clusters may be at most {_WIDEST_SEARCH:,}, not {initial:,}")
     # A short search could not tell many topics apart.
-    width = min(2 ** math.ceil(_doublings(corpus)), 16 + 3 * schedule.num_heuristic)
+    width = min(stages.room * usual_width(corpus), 512, 16 + 3 * schedule.num_heuristic)
     width = max(initial, 2 ** round(math.log2(width)))
     data, prior = stages.prepare(
         model._with(truncation=width).resolve(corpus), corpus, how.settings
