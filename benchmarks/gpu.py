@@ -115,7 +115,9 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from tests.correctness.cases import CASES
 
-    names = [x for x in CASES if args.only is None or x.startswith(tuple(args.only))]
+    # The sparse topic samplers are for a CPU.
+    names = [x for x, case in CASES.items() if case.method != "sparse"]
+    names = [x for x in names if args.only is None or x.startswith(tuple(args.only))]
     context, failures = multiprocessing.get_context("spawn"), 0
 
     def left() -> float:

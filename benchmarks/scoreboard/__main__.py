@@ -23,16 +23,9 @@ _SWEEPS = [("LDA", 7), ("LDA", 37), ("LDA", 500), ("LDA", 1000), ("CTM", 7), ("C
 _PROFILED = [
     *[
         (x, "small")
-        for x in (
-            "LDA",
-            "HDPTopics",
-            "DMCounts",
-            "DPDistribution",
-            "FiniteMixture",
-            "LogisticRegression",
-        )
+        for x in ("LDA", "DMCounts", "DPDistribution", "FiniteMixture", "LogisticRegression")
     ],
-    *[(x, "large") for x in ("LDA", "DPDistribution", "FiniteMixture", "DependentDP")],
+    *[(x, "large") for x in ("LDA", "DPDistribution", "DependentDP")],
 ]
 
 

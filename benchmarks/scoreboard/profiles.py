@@ -52,7 +52,8 @@ def _step(stack: list[str], program: str) -> str:
             return called
     if any("observe" in name for name in stack):
         return "observe"
-    return "search" if "improve" in stack else program.removeprefix("jit__")
+    name = "search" if "improve" in stack else program.removeprefix("jit__")
+    return "unattributed" if name == "sample" else name
 
 
 def _steps() -> Iterator[tuple[tuple[str, str], str]]:
