@@ -1,7 +1,4 @@
-"""What is timed: a model, a file of data in two sizes, and the calls that follow a fit.
-
-No sampler was tuned on these sizes or shapes.
-"""
+"""What is timed: a model, a file of data in two sizes, and the calls that follow a fit."""
 
 from collections.abc import Callable
 from pathlib import Path
