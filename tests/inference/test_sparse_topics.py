@@ -10,7 +10,7 @@ from polyax.inference.blocks.labels import random_labels
 from polyax.inference.blocks.sparse_labels import draw_labels_sparsely
 from polyax.inference.blocks.word_lists import count_earlier, labelling
 from polyax.inference.line import line_up
-from polyax.inference.topics import sparse, sparse_hdp
+from polyax.inference.topics import sparse
 
 KEY = jax.random.key(0, impl="philox4x32")
 
@@ -88,7 +88,6 @@ def test_it_is_the_default_only_for_many_topics_without_seed_words():
     models = [px.models.LDA(x) for x in (20, 1000)]
     models.append(px.models.LDA(1000, seed_words={"war": ["army"]}))
     assert [sparse.default_method(x, corpus) for x in models] == ["gibbs", "sparse", "gibbs"]
-    assert sparse_hdp.default_method(px.models.HDPTopics(), corpus) == "sparse"
     with pytest.raises(ValueError, match="no seed_words"):
         px.fit(models[2], corpus, method="sparse")
 

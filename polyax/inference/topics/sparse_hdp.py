@@ -17,11 +17,6 @@ from polyax.inference.topics.search import Concentrations
 from polyax.models import HDPTopics
 
 
-def default_method(model: HDPTopics, corpus: Corpus) -> str:
-    """The blocked sampler skips about half of its sticks."""
-    return "sparse" if sparse.is_quicker(corpus, truncation.usual_sticks(corpus) // 2) else "gibbs"
-
-
 def prepare(model: HDPTopics, corpus: Corpus, settings: Sparse) -> tuple[Line, Prior]:
     return line_up(corpus, model.size), hdp.prior_of(model, settings)
 
