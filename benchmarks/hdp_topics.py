@@ -43,7 +43,7 @@ def race(folder: Path) -> Iterator[dict]:
             row := ours(
                 f"default, from {start} topics",
                 model,
-                method=px.inference.Gibbs(initial_clusters=start),
+                method=px.inference.Sparse(initial_clusters=start),
             )
         )
     yield ours("default LDA", px.models.LDA(row["topics"]))

@@ -44,7 +44,11 @@ REGISTRY: dict[type[Model], Entry] = {
         sparse.default_method,
     ),
     models.CTM: Entry(_with_baselines(ctm, collapsed=collapsed.CTM_METHOD), results.CTMFit),
-    models.HDPTopics: Entry(_with_baselines(hdp, sparse=sparse_hdp.METHOD), results.HDPTopicsFit),
+    models.HDPTopics: Entry(
+        _with_baselines(hdp, sparse=sparse_hdp.METHOD),
+        results.HDPTopicsFit,
+        sparse_hdp.default_method,
+    ),
     models.DMCounts: Entry(_with_baselines(dm_counts), results.DMCountsFit),
     models.DMRegression: Entry(_with_baselines(dm_regression), results.DMRegressionFit),
     models.LogisticNormalCounts: Entry(_with_baselines(logistic_normal), results.LogisticNormalFit),

@@ -21,7 +21,7 @@ from benchmarks.corpora import ALPHA, BETA, perplexity, smooth
 from benchmarks.peer import Mallet, Tomotopy
 from benchmarks.sweeps import exact_sweeps
 from benchmarks.timing import timed
-from polyax.inference.line import line_up
+from polyax.inference.line import line_up, tabulate
 from polyax.registry import entry_of
 
 
@@ -64,8 +64,9 @@ def _last_counts(fit: Any) -> tuple[np.ndarray, np.ndarray]:
     if "labelling.labels" not in state:
         return state["allocation.doc_topic"].values[0], state["allocation.word_topic"].values[0].T
     line, labels = line_up(fit.data, fit.model.size), state["labelling.labels"].values[0]
-    doc_topic, word_topic = map(
-        line.count, (line.documents, line.words), fit.data.shape, [labels] * 2
+    doc_topic, word_topic = (
+        tabulate(rows, labels, (length, fit.model.size))
+        for rows, length in zip((line.documents, line.words), fit.data.shape, strict=True)
     )
     return np.asarray(doc_topic), np.asarray(word_topic).T
 

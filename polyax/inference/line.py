@@ -1,6 +1,6 @@
 """A corpus laid out for drawing one label at a time, with a short list of topics for each word."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ from jaxtyping import Array, Int
 
 from polyax.data import Corpus
 from polyax.inference import memory
+from polyax.inference.tokens import spell_out
 
 PerToken = Int[Array, " token"]
 
@@ -51,9 +52,21 @@ class Line:
     def num_slots(self) -> int:
         return min(len(self.words), self.num_words * self.num_topics) + (BLOCK + 1) * self.num_words
 
-    def count(self, rows: PerToken, num_rows: int, labels: PerToken) -> Int[Array, "row topic"]:
-        """Tabulate the labels by document or by word."""
-        return jnp.zeros((num_rows, self.num_topics), jnp.int32).at[rows, labels].add(1)
+    def with_topics(self, num_topics: int) -> "Line":
+        """Give each word's list the room for another number of topics."""
+        frequencies = np.bincount(self.words, minlength=self.num_words)
+        first_slots = jax.device_put(_first_slots(frequencies, num_topics))
+        return replace(self, first_slots=first_slots, num_topics=int(num_topics))
+
+
+def tabulate(rows: PerToken, labels: PerToken, shape: tuple[int, int]) -> Int[Array, "row topic"]:
+    """Count the labels by document or by word."""
+    return jnp.zeros(shape, jnp.int32).at[rows, labels].add(1)
+
+
+def _first_slots(frequencies: Any, num_topics: int) -> Any:
+    room = frequencies.clip(max=num_topics) + BLOCK + 1
+    return (room.cumsum() - room).astype(np.int32)
 
 
 def from_tokens(documents: Any, words: Any, shape: tuple[int, int], num_topics: int) -> Line:
@@ -62,14 +75,11 @@ def from_tokens(documents: Any, words: Any, shape: tuple[int, int], num_topics: 
     by_word = xp.argsort(words, stable=True)
     starts = xp.searchsorted(documents, xp.arange(shape[0] + 1))
     frequencies = xp.diff(xp.searchsorted(words[by_word], xp.arange(shape[1] + 1)))
-    room = xp.minimum(frequencies, num_topics) + BLOCK + 1
-    arrays = documents, words, by_word, starts, room.cumsum() - room
+    arrays = documents, words, by_word, starts, _first_slots(frequencies, num_topics)
     return Line(*(x.astype(np.int32) for x in arrays), num_topics=int(num_topics))  # type: ignore[call-arg,misc]
 
 
 def line_up(corpus: Corpus, num_topics: int) -> Line:
     remedy = "Use method='gibbs', which needs less for each token"
     memory.require(40.0 * corpus.num_tokens, memory.free_on_host(), "of memory", remedy)
-    documents = np.repeat(np.arange(len(corpus), dtype=np.int32), corpus.lengths)
-    words = np.repeat(corpus.counts.indices.astype(np.int32), corpus.counts.data)
-    return jax.device_put(from_tokens(documents, words, corpus.shape, num_topics))
+    return jax.device_put(from_tokens(*spell_out(corpus.counts), corpus.shape, num_topics))

@@ -86,8 +86,7 @@ class Collapsed(Gibbs):
 class Sparse(Gibbs):
     """A collapsed sampler for LDA and HDP topics, which visits only the topics that a word has.
 
-    It is LDA's default on a CPU where there are many topics, and does not suit a GPU. For HDP
-    topics it fails the calibration, with too many topics after a short warm-up.
+    It is the default on a CPU where there are many topics. It does not suit a GPU.
     """
 
     name: ClassVar[str] = "sparse"

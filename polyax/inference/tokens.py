@@ -93,6 +93,13 @@ class Tokens:
         return sum(grid.words.size for grid in (self.short, self.long) if grid is not None)
 
 
+def spell_out(counts: Any, ids: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Give each token's document, as its row or that row's id, and its word."""
+    ids = np.arange(counts.shape[0]) if ids is None else ids
+    documents = np.repeat(ids.astype(np.int32), counts.sum(axis=1))
+    return documents, np.repeat(counts.indices.astype(np.int32), counts.data)
+
+
 def _order_by_word(documents: np.ndarray, words: np.ndarray, span: int) -> np.ndarray:
     """Order a lane so that each group of about ``span`` tokens passes once through the vocabulary.
 
@@ -107,9 +114,7 @@ def _order_by_word(documents: np.ndarray, words: np.ndarray, span: int) -> np.nd
 def _grid(
     corpus: Corpus, rows: np.ndarray, ids: np.ndarray, padding: int, shape: tuple, group: int
 ) -> Grid:
-    counts, (steps, lanes) = corpus.counts[rows], shape
-    documents = np.repeat(ids.astype(np.int32), counts.sum(axis=1))
-    words = np.repeat(counts.indices.astype(np.int32), counts.data)
+    (documents, words), (steps, lanes) = spell_out(corpus.counts[rows], ids), shape
     span = math.ceil(steps / math.ceil(max(1, len(rows)) / group))
     grid = [np.full((steps + 1, lanes), x, np.int32) for x in (padding, corpus.shape[1])]
     for lane, start in enumerate(range(0, len(words), steps)):

@@ -9,8 +9,8 @@ import polyax as px
 from polyax.inference.blocks.labels import random_labels
 from polyax.inference.blocks.sparse_labels import draw_labels_sparsely
 from polyax.inference.blocks.word_lists import count_earlier, labelling
-from polyax.inference.line import line_up
-from polyax.inference.topics import sparse
+from polyax.inference.line import line_up, tabulate
+from polyax.inference.topics import sparse, sparse_hdp
 
 KEY = jax.random.key(0, impl="philox4x32")
 
@@ -42,7 +42,7 @@ def test_the_lists_still_count_the_labels_when_words_have_many_topics_or_none():
     table = np.zeros((40, 24), int)
     owners = np.searchsorted(line.first_slots, np.arange(line.num_slots), "right") - 1
     np.add.at(table, (owners, last.lists.topics), last.lists.counts)
-    np.testing.assert_array_equal(table[:, :-1], line.count(line.words, 40, last.labels))
+    np.testing.assert_array_equal(table[:, :-1], tabulate(line.words, last.labels, (40, 23)))
     np.testing.assert_array_equal(last.lists.lengths, (table > 0).sum(axis=1))
     np.testing.assert_array_equal(last.sizes, table[:, :-1].sum(axis=0))
     assert last.lists.lengths.max() > 8
@@ -71,6 +71,28 @@ def test_a_word_with_several_blocks_of_topics_keeps_the_prior():
         assert stats.chisquare(seen, alpha / alpha.sum(dtype=float) * len(draws)).pvalue > 1e-3
 
 
+def test_a_token_alone_in_its_topic_leaves_with_its_full_conditional_probability():
+    # A proposal that ignored the topics' sizes would keep it there, and so keep too many topics.
+    line, beta = line_up(px.data.Corpus([[1, 60], [0, 40]]), 70), np.float32(0.5)
+    alpha, labels = np.linspace(0.01, 0.2, 70, dtype=np.float32), np.r_[69, np.arange(100) % 2 * 40]
+    old = jax.jit(labelling)(labels, line)
+    draws = jax.lax.map(
+        lambda key: draw_labels_sparsely(key, old, line, alpha, beta).labels[0],
+        jax.random.split(KEY, 20_000),
+    )
+    own, sizes = (np.bincount(x, minlength=70) for x in (labels[1:61], labels[1:]))
+    chances = (own + alpha) / (sizes + 2 * beta)
+    expected = chances / chances.sum() * len(draws)
+    assert stats.chisquare(np.bincount(draws, minlength=70), expected).pvalue > 1e-3
+
+
+def test_another_number_of_topics_gives_the_layout_that_it_would_have_had():
+    corpus = px.data.Corpus(np.random.default_rng(0).poisson(np.geomspace(9, 0.01, 12), (5, 12)))
+    jax.tree.map(
+        np.testing.assert_array_equal, line_up(corpus, 3).with_topics(9), line_up(corpus, 9)
+    )
+
+
 def test_a_large_corpus_is_swept_in_one_kernel(tmp_path):
     # Past some size, XLA may fall back on a call for each operation, which is thirty times slower.
     line = line_up(px.data.Corpus(np.random.default_rng(0).poisson(0.1, (20, 100_000))), 50)
@@ -88,6 +110,7 @@ def test_it_is_the_default_only_for_many_topics_without_seed_words():
     models = [px.models.LDA(x) for x in (20, 1000)]
     models.append(px.models.LDA(1000, seed_words={"war": ["army"]}))
     assert [sparse.default_method(x, corpus) for x in models] == ["gibbs", "sparse", "gibbs"]
+    assert sparse_hdp.default_method(px.models.HDPTopics(), corpus) == "sparse"
     with pytest.raises(ValueError, match="no seed_words"):
         px.fit(models[2], corpus, method="sparse")
 

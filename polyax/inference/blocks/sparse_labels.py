@@ -9,9 +9,11 @@ These loops are scalar code for a CPU, shaped by two rules of XLA's.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -21,74 +23,88 @@ from polyax.inference.blocks.word_lists import Labelling, Lists, Slot, Word, pla
 from polyax.inference.line import BLOCK, Line, PerToken
 from polyax.inference.sampler import Index, when
 
+# A sum is kept for each group of so many topics.
+_GROUP = 32
+
 
 class _Document(NamedTuple):
-    """The counts n_k of the document in hand, the sizes m_k, and (n_k + α_k) / (m_k + Σβ)."""
+    """The counts n_k of the document in hand, the sizes m_k, and (n_k + α_k) / (m_k + Σβ).
+
+    Those factors are also summed by group, and in all.
+    """
 
     counts: Int[Array, " topic"]
     sizes: Int[Array, " topic"]
     factors: Float[Array, " topic"]
+    groups: Float[Array, " group"]
+    total: Float[Array, ""]
+
+    def added(self, k: Index, amount: Array) -> "_Document":
+        group = lax.div(k, jnp.asarray(_GROUP, k.dtype))
+        groups = write(self.groups, group, read(self.groups, group) + amount)
+        return self._replace(groups=groups, total=self.total + amount)
+
+    def summed(self) -> "_Document":
+        """Take the sums afresh, before their rounding errors can grow."""
+        start = self._replace(groups=jnp.zeros_like(self.groups), total=jnp.zeros_like(self.total))
+        return lax.fori_loop(
+            0, len(self.factors), lambda k, own: own.added(k, read(own.factors, k)), start
+        )
+
+    def draw(self, uniform: Array, otherwise: Index) -> Index:
+        """Draw a topic by its factor. Rounding may leave a sliver of a sum that no topic has."""
+        group, rest = _walk(self.groups, 0, len(self.groups), uniform * self.total)
+        stop = jnp.minimum((group + 1) * _GROUP, len(self.factors))
+        topic, _ = _walk(self.factors, group * _GROUP, stop, rest)
+        return jnp.where(topic < stop, topic, otherwise)
 
 
-def _bisect(sums: Float[Array, " topic"], target: Array) -> Index:
-    def halve(level: Index, below: Index) -> Index:
-        trial = below + (top >> level).astype(below.dtype)
-        return jnp.where((trial < len(sums)) & (read(sums, trial - 1) <= target), trial, below)
-
-    levels = len(sums).bit_length()
-    top = 1 << (levels - 1)
-    return lax.fori_loop(0, levels, halve, jnp.int32(0))
+def _walk(weights: Array, start: Any, stop: Any, target: Array) -> tuple[Index, Array]:
+    """Find the place at which the weights pass the target, and what is left of it there."""
+    return lax.while_loop(
+        lambda x: (x[0] < stop) & (read(weights, x[0]) <= x[1]),
+        lambda x: (x[0] + 1, x[1] - read(weights, x[0])),
+        (jnp.int32(start), target),
+    )
 
 
 def draw_labels_sparsely(
     key: Key, old: Labelling, line: Line, alpha: Float[Array, "*topic"], beta: Float[Array, "*word"]
 ) -> Labelling:
-    """Update each z in turn, given P(z_di = k | rest) ∝ (n_dk⁻ + α_k) (m_kv⁻ + β_v) / (m_k⁻ + Σβ).
+    """Draw each z in turn, from P(z_di = k | rest) ∝ (n_dk⁻ + α_k) (m_kv⁻ + β_v) / (m_k⁻ + Σβ).
 
-    The term in m_kv⁻ needs only the word's own topics (Yao, Mimno and McCallum 2009). For the term
-    in β_v, the proposal puts a constant c in place of 1 / (m_k⁻ + Σβ). It then only has to copy the
-    label of another of the document's tokens, or draw one from α. Metropolis-Hastings corrects for
-    c, with the weight (m_kv⁻ + β_v) / (m_kv⁻ + β_v c (m_k⁻ + Σβ)).
+    The term in m_kv⁻ needs only the word's own topics, and the sum of the term in β_v is kept up to
+    date (Yao, Mimno and McCallum 2009).
     """
     size, uniforms = line.num_topics, draw_uniform_pair(key, old.labels.shape)
     alpha, beta = jnp.broadcast_to(alpha, size), jnp.broadcast_to(beta, line.num_words)
-    alphas, mass, shares = alpha.cumsum(), beta.sum(), alpha / alpha.sum()
-    # It is the mean that α implies. One that looked at the labels would not be exact.
-    c = (shares / (len(old.labels) * shares + mass)).sum()
+    mass = beta.sum()
 
     def changed(own: _Document, k: Index, count: int, overall: int = 0) -> _Document:
         counts = write(own.counts, k, read(own.counts, k) + count)
         sizes = write(own.sizes, k, read(own.sizes, k) + overall) if overall else own.sizes
-        factor = (read(counts, k) + read(alpha, k)) / (read(sizes, k) + mass)
-        return _Document(counts, sizes, write(own.factors, k, factor))
+        n, m, a = (read(x, k) for x in (counts, sizes, alpha))
+        factor, before = (n + a) / (m + mass), (n - count + a) / (m - overall + mass)
+        own = own.added(k, factor - before)
+        return own._replace(counts=counts, sizes=sizes, factors=write(own.factors, k, factor))
 
-    def token(start: Index, stop: Index, i: Index, carry: tuple) -> tuple:
+    def token(i: Index, carry: tuple) -> tuple:
         labels, lists, own, sums = carry
         v, label, *draws = one_kernel(lambda: [read(x, i) for x in (line.words, labels, *uniforms)])
         smoothing, first, length = one_kernel(
             lambda: [read(x, v) for x in (beta, line.first_slots, lists.lengths)]
         )
-        word, others = Word(lists, v, first, length, label), stop - start - 1
-        own = changed(own, label, -1, -1)
+        word, own = Word(lists, v, first, length, label), changed(own, label, -1, -1)
         total, sums, source = word.weigh(own.factors, sums)
-        target = draws[0] * (total + smoothing * c * (others + alphas[-1]))
+        target = draws[0] * (total + smoothing * own.total)
 
         def from_word() -> tuple[Index, Index]:
             place = word.reach(target, own.factors, sums)
             return place, word.topic(place)
 
         def from_document() -> tuple[Index, Index]:
-            rest = (target - total) / (smoothing * c)
-            other = start + rest.astype(jnp.int32)
-            topic = lax.cond(
-                rest < others,
-                lambda: read(labels, other + (other >= i)),
-                lambda: _bisect(alphas, rest - others),
-            )
+            topic = own.draw(draws[1], label)
             return word.find(topic), topic
-
-        def weight(k: Index, count: Array) -> Array:
-            return (count + smoothing) / (count + smoothing * c * (read(own.sizes, k) + mass))
 
         place, new = lax.cond(target < total, from_word, from_document)
         last = word.length - (place < word.length)
@@ -96,13 +112,11 @@ def draw_labels_sparsely(
             lambda: [word.topic(last), *map(word.tokens, (source, last, place))]
         )
         slots = [*map(Slot, (source, last, place), (label, end, new), counts)]
-        least = draws[1] * weight(label, slots[0].tokens - 1)
-        moves = (new != label) & (least < weight(new, slots[2].tokens))
         move = partial(word.written, plan_move(slots, size))
-        new = jnp.where(moves, new, word.old)
 
         def record(old: tuple) -> tuple:
-            return write(old[0], i, new), when(moves, move, old[1]), changed(old[2], new, 1, 1)
+            own = one_kernel(lambda: changed(old[2], new, 1, 1))
+            return write(old[0], i, new), when(new != label, move, old[1]), own
 
         return *when(new >= 0, record, (labels, lists, own)), sums
 
@@ -115,10 +129,14 @@ def draw_labels_sparsely(
             own = lax.fori_loop(*span, lambda i, own: changed(own, read(labels, i), sign), own)
             return labels, lists, own, sums
 
-        return counted(-1, *lax.fori_loop(*span, partial(token, *span), counted(1, *carry)))
+        labels, lists, own, sums = counted(-1, *lax.fori_loop(*span, token, counted(1, *carry)))
+        # About once in as many tokens as there are topics.
+        return labels, lists, when(span[0] // size != span[1] // size, _Document.summed, own), sums
 
-    nothing = _Document(0 * old.sizes, old.sizes, alpha / (old.sizes + mass))
-    first = old.labels, old.lists, nothing, jnp.zeros(size // BLOCK + 2, nothing.factors.dtype)
+    factors = alpha / (old.sizes + mass)
+    groups = jax.ops.segment_sum(factors, np.arange(size) // _GROUP, -(-size // _GROUP))
+    nothing = _Document(0 * old.sizes, old.sizes, factors, groups, groups.sum())
+    first = old.labels, old.lists, nothing, jnp.zeros(size // BLOCK + 2, factors.dtype)
     labels, lists, own, _ = one_kernel(
         lambda: lax.fori_loop(0, len(line.starts) - 1, document, first)
     )

@@ -105,6 +105,8 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
     empty atom with weight θ + J⁻d times its prior predictive density.
     """
     family, rows, known = state.family(prior), data.chunk(0), data.known[0]
+    if not len(data.unknown):
+        return recount(state, data, family)._replace(score=jnp.zeros(()))
     process = data.process(state.concentration, prior.discount)
     urn = family.urn(state.statistics, rows)
     slots, uniforms = jnp.arange(data.size), draw_uniform(key, known.shape)
@@ -144,10 +146,8 @@ def draw_labels_from_urn(key: Key, state: State, data: Data, prior: Prior) -> St
 
     sizes, count = state.sizes.astype(int), len(data.unknown)
     start = state.labels[0], sizes, urn.cache, first_empty(sizes), 0.0
-    loop = partial(lax.fori_loop, 0, count, step, start) if count else lambda: start
-    labels, *_, score = one_kernel(loop) if count and urn.is_plain else loop()
+    loop = partial(lax.fori_loop, 0, count, step, start)
+    labels, *_, score = one_kernel(loop) if urn.is_plain else loop()
     sizes, statistics = tally(family, rows, labels, data.size)
-    score = jnp.where(
-        count > 0, score / max(count, 1) - jnp.log(process.strength + data.num_rows - 1), 0
-    )
+    score = score / count - jnp.log(process.strength + data.num_rows - 1)
     return state._replace(labels=labels[None], sizes=sizes, statistics=statistics, score=score)

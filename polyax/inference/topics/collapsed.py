@@ -26,10 +26,10 @@ from polyax.inference.blocks.topics import (
     learn_word_concentration,
 )
 from polyax.inference.blocks.weights import walk
-from polyax.inference.line import PerToken
+from polyax.inference.line import PerToken, tabulate
 from polyax.inference.sampler import Index, Method, Observation, Sampler, Search, Variables
 from polyax.inference.settings import Collapsed
-from polyax.inference.tokens import Tokens
+from polyax.inference.tokens import Tokens, spell_out
 from polyax.inference.topics import ctm, lda
 from polyax.inference.topics.search import Guess
 from polyax.models import LDA
@@ -70,20 +70,18 @@ def _prepare(blocked: Method, model: Any, corpus: Corpus, settings: Collapsed) -
     if missing.any() if not isinstance(model, LDA) else settings.polya_gamma != "exact":
         raise ValueError("missing_words is for LDA, and polya_gamma is for the CTM")
     lanes, prior = blocked.prepare(model, corpus, settings)
-    rows = np.arange(len(corpus), dtype=np.int32)
-    documents = np.r_[np.repeat(rows, corpus.lengths), np.repeat(rows, missing.astype(int))]
-    words = np.repeat(corpus.counts.indices.astype(np.int32), corpus.counts.data)
+    seen, words = spell_out(corpus.counts)
+    documents = np.r_[seen, np.repeat(np.arange(len(corpus), dtype=np.int32), missing.astype(int))]
     return Data(
         jax.device_put(documents), jax.device_put(words), lanes, settings.polya_gamma
     ), prior
 
 
 def count(labels: PerToken, words: PerToken, data: Data) -> Counts:
-    def table(ids: PerToken, length: int) -> Array:
-        return jnp.zeros((length, data.lanes.num_topics), jnp.int32).at[ids, labels].add(1)
-
+    lanes = data.lanes
     return Counts(
-        table(data.documents, len(data.lanes.lengths)), table(words, data.lanes.num_words)
+        tabulate(data.documents, labels, (len(lanes.lengths), lanes.num_topics)),
+        tabulate(words, labels, (lanes.num_words, lanes.num_topics)),
     )
 
 

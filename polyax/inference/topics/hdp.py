@@ -241,7 +241,7 @@ def _tables(guess: Guess, tokens: Tokens) -> Float[Array, " topic"]:
 GIBBS = truncation.method(
     truncation.Stages(
         prepare,
-        lambda tokens, _, size: replace(tokens, num_topics=size),
+        lambda tokens, size: replace(tokens, num_topics=size),
         truncation.searcher(_start, search.improve, BY_DOCUMENT),
         lambda guess: guess.allocation.word_topic.sum(axis=0),
         _tables,

@@ -43,11 +43,14 @@ class State(NamedTuple):
     doc_concentration: Float[Array, "*topic"]
 
 
+def prior_of(model: LDA) -> Concentrations:
+    return Concentrations(traced(model.doc_concentration), traced(model.word_concentration))
+
+
 def prepare(model: LDA, corpus: Corpus, settings: Gibbs) -> tuple[Tokens, Concentrations]:
-    prior = Concentrations(traced(model.doc_concentration), traced(model.word_concentration))
     return lay_out(
         corpus, model.num_topics, settings.chunks, settings.num_devices, seeds=model.seeds(corpus)
-    ), prior
+    ), prior_of(model)
 
 
 def default_schedule(corpus: Corpus, num_topics: int) -> Schedule:

@@ -18,7 +18,7 @@ from polyax.inference.blocks.labels import random_labels
 from polyax.inference.blocks.sparse_labels import draw_labels_sparsely
 from polyax.inference.blocks.topics import add_concentration
 from polyax.inference.blocks.word_lists import Labelling, count_earlier, labelling
-from polyax.inference.line import Line, PerToken, line_up
+from polyax.inference.line import Line, PerToken, line_up, tabulate
 from polyax.inference.sampler import (
     Fraction,
     Index,
@@ -33,7 +33,7 @@ from polyax.inference.settings import Sparse
 from polyax.inference.topics import common, lda, search
 from polyax.inference.topics.search import Concentrations
 from polyax.models import LDA
-from polyax.priors.hyperparameters import is_learnt, traced
+from polyax.priors.hyperparameters import is_learnt
 
 
 class State(NamedTuple):
@@ -57,8 +57,7 @@ def default_method(model: LDA, corpus: Corpus) -> str:
 def prepare(model: LDA, corpus: Corpus, settings: Sparse) -> tuple[Line, Concentrations]:
     if model.seed_words:
         raise ValueError("the method 'sparse' takes no seed_words. Use 'gibbs'")
-    prior = Concentrations(traced(model.doc_concentration), traced(model.word_concentration))
-    return line_up(corpus, model.num_topics), prior
+    return line_up(corpus, model.num_topics), lda.prior_of(model)
 
 
 def thinned(schedule: Schedule) -> Schedule:
@@ -152,11 +151,10 @@ def improve(key: Key, state: State, line: Line, prior: Concentrations, fraction:
 
 def _posteriors(state: State, line: Line) -> tuple[Array, Array]:
     """Give the concentrations of φ | z, by word, and of θ | z."""
-    labels = state.labelling.labels
-    return (
-        add_concentration(line.count(line.words, line.num_words, labels), state.word_concentration),
-        line.count(line.documents, len(line.lengths), labels) + state.doc_concentration,
-    )
+    labels, size = state.labelling.labels, line.num_topics
+    words = tabulate(line.words, labels, (line.num_words, size))
+    documents = tabulate(line.documents, labels, (len(line.lengths), size))
+    return add_concentration(words, state.word_concentration), documents + state.doc_concentration
 
 
 def observe(state: State, line: Line, prior: Concentrations) -> Observation:

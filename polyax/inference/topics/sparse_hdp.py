@@ -17,6 +17,11 @@ from polyax.inference.topics.search import Concentrations
 from polyax.models import HDPTopics
 
 
+def default_method(model: HDPTopics, corpus: Corpus) -> str:
+    """The blocked sampler skips about half of its sticks."""
+    return "sparse" if sparse.is_quicker(corpus, truncation.usual_sticks(corpus) // 2) else "gibbs"
+
+
 def prepare(model: HDPTopics, corpus: Corpus, settings: Sparse) -> tuple[Line, Prior]:
     return line_up(corpus, model.size), hdp.prior_of(model, settings)
 
@@ -60,7 +65,7 @@ SAMPLER = Sampler(
 METHOD = truncation.method(
     truncation.Stages(
         prepare,
-        lambda _, corpus, size: line_up(corpus, size),
+        Line.with_topics,
         truncation.searcher(_start, sparse.improve),
         lambda guess: guess.labelling.sizes,
         jax.jit(lambda guess, line: sparse.of_documents(guess, line).expected_tables()),

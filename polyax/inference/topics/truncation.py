@@ -30,7 +30,7 @@ class Stages(NamedTuple):
     Attributes
     ----------
     widen
-        ``(prepared data, corpus, number of topics) -> data``.
+        ``(prepared data, number of topics) -> data``.
     search
         One that `searcher` made. Its states are guesses.
     sizes, tables
@@ -124,7 +124,7 @@ def _run(
     data, prior = stages.prepare(
         model._with(truncation=width).resolve(corpus), corpus, how.settings
     )
-    widen = partial(stages.widen, data, corpus)
+    widen = partial(stages.widen, data)
     guesses: list[Any] = [None] * how.num_chains
     size = model.size if how.earlier else max(model.size, 3 * initial)
     if schedule.num_heuristic and not how.earlier:
