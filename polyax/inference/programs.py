@@ -111,6 +111,10 @@ class Programs(NamedTuple):
     snapshot: Any
 
 
+def compiler_options() -> dict[str, Any] | None:
+    return _CPU_OPTIONS if on_cpu() else None
+
+
 def programs(sampler: Sampler, where: Placement) -> Programs:
     """Wrap a sampler in `jax.jit`, once, so that JAX's caches find it again."""
     return _programs(sampler, where, on_cpu())
@@ -118,7 +122,7 @@ def programs(sampler: Sampler, where: Placement) -> Programs:
 
 @cache
 def _programs(sampler: Sampler, where: Placement, for_cpu: bool) -> Programs:
-    options = _CPU_OPTIONS if for_cpu else None
+    options = compiler_options()
 
     def jit(function: Callable[..., Any], chain_axes: tuple, *donated: int) -> Any:
         def program(*arguments: Any) -> Any:

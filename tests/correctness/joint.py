@@ -16,6 +16,7 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from polyax.distributions.uniform import as_threefry
+from polyax.inference.programs import compiler_options
 from tests.standard_errors import LIMIT, z_scores
 
 _BATCHES = 20
@@ -96,7 +97,7 @@ def _largest_z_scores(model, joint, switch, side_by_side, rounds=4):
         jax.random.key(0, impl="philox4x32"), (_BATCHES, joint.replicates // _BATCHES)
     )
 
-    @jax.jit
+    @jax.jit(compiler_options=compiler_options())
     def run(keys, spoilt):
         switch.append(spoilt)
         return jax.vmap(replicate)(keys) if side_by_side else jax.lax.map(replicate, keys)

@@ -7,6 +7,7 @@ from scipy import special
 
 import polyax as px
 from polyax.api import REGISTRY
+from polyax.inference.programs import compiler_options
 
 # Gibbs samplers estimate these with some parameters integrated out, or a baseline by rounding.
 _ESTIMATED_OTHERWISE = {
@@ -34,7 +35,8 @@ def by_weighting(model, data, size=40_000):
         return sum(x["fn"].log_prob(x["value"]).sum() for x in observed), small
 
     keys = jax.random.split(jax.random.key(0, impl="philox4x32"), size)
-    logs, variables = jax.device_get(jax.jit(lambda keys: jax.lax.map(draw, keys))(keys))
+    draw_all = jax.jit(lambda keys: jax.lax.map(draw, keys), compiler_options=compiler_options())
+    logs, variables = jax.device_get(draw_all(keys))
     weights = special.softmax(logs)
     assert 1 / (weights**2).sum() > 300
 
