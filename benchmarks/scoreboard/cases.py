@@ -93,7 +93,7 @@ class Case(NamedTuple):
 
 
 _POSTS, _TITLES = _documents("poliblog5k.mtx.gz", 70), _documents("googlenews.mtx", 300)
-_MEASUREMENTS, _COUNTS = _table(measurements), _table(counts)
+_MEASUREMENTS, COUNTS = _table(measurements), _table(counts)
 
 _TOPICS: Calls = {
     "transform": lambda fit, data: fit.transform(data),
@@ -114,9 +114,9 @@ CASES = {
     "LDA": Case({"num_topics": 7}, _POSTS, _TOPICS, "tomotopy"),
     "CTM": Case({"num_topics": 7}, _POSTS, _TOPICS, "tomotopy"),
     "HDPTopics": Case({}, _POSTS, _TOPICS, "tomotopy"),
-    "DMCounts": Case({}, _COUNTS, _SCORES),
-    "DMRegression": Case({"formula": "~ arm"}, _COUNTS, _PREDICT),
-    "LogisticNormalCounts": Case({"formula": "~ arm"}, _COUNTS, _PREDICT),
+    "DMCounts": Case({}, COUNTS, _SCORES),
+    "DMRegression": Case({"formula": "~ arm"}, COUNTS, _PREDICT),
+    "LogisticNormalCounts": Case({"formula": "~ arm"}, COUNTS, _PREDICT),
     "DPDistribution": Case(
         {"column": "heavy"},
         _MEASUREMENTS,
@@ -126,7 +126,7 @@ CASES = {
     "FiniteMixture": Case({"num_components": 3} | _POINTS, _MEASUREMENTS, _DENSITY, "bayesm"),
     "DPMixture": Case(_POINTS, _MEASUREMENTS, _DENSITY, "bayesm"),
     "NaiveBayes": Case({"num_classes": 7}, _TITLES, _LABELS),
-    "DMMixture": Case({"num_components": 2}, _COUNTS, _LABELS),
+    "DMMixture": Case({"num_components": 2}, COUNTS, _LABELS),
     "GroupedMixture": Case({"num_components": 3} | _GROUPS, _MEASUREMENTS, _DENSITY),
     "HDPMixture": Case(_GROUPS, _MEASUREMENTS, _DENSITY),
     "DependentDP": Case(_GROUPS, _MEASUREMENTS, _DENSITY),

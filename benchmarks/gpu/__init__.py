@@ -1,0 +1,1 @@
+"""Speed and correctness on a GPU. See docs/devices.md."""
