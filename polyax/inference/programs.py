@@ -122,6 +122,7 @@ def programs(sampler: Sampler, where: Placement) -> Programs:
 
 @cache
 def _programs(sampler: Sampler, where: Placement, for_cpu: bool) -> Programs:
+    """``for_cpu`` keeps apart in the cache what was traced and compiled for each kind of device."""
     options = compiler_options()
 
     def jit(function: Callable[..., Any], chain_axes: tuple, *donated: int) -> Any:

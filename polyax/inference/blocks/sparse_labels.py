@@ -11,9 +11,7 @@ These loops are scalar code for a CPU, shaped by two rules of XLA's.
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -133,11 +131,12 @@ def draw_labels_sparsely(
         # About once in as many tokens as there are topics.
         return labels, lists, when(span[0] // size != span[1] // size, _Document.summed, own), sums
 
+    def sweep() -> tuple:
+        first = old.labels, old.lists, nothing.summed(), jnp.zeros(size // BLOCK + 2, factors.dtype)
+        return lax.fori_loop(0, len(line.starts) - 1, document, first)
+
     factors = alpha / (old.sizes + mass)
-    groups = jax.ops.segment_sum(factors, np.arange(size) // _GROUP, -(-size // _GROUP))
-    nothing = _Document(0 * old.sizes, old.sizes, factors, groups, groups.sum())
-    first = old.labels, old.lists, nothing, jnp.zeros(size // BLOCK + 2, factors.dtype)
-    labels, lists, own, _ = one_kernel(
-        lambda: lax.fori_loop(0, len(line.starts) - 1, document, first)
-    )
+    groups = jnp.zeros(-(-size // _GROUP), factors.dtype)
+    nothing = _Document(0 * old.sizes, old.sizes, factors, groups, groups[0])
+    labels, lists, own, _ = one_kernel(sweep)
     return Labelling(labels, lists, own.sizes)
